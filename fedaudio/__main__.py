@@ -1,0 +1,3 @@
+from fedaudio.cli import app
+
+app()

@@ -1,0 +1,1 @@
+"""The base class of each plugin kind."""

@@ -1,0 +1,14 @@
+from abc import abstractmethod
+
+from numpy.random import Generator
+from torch import Tensor
+
+from fedaudio.components.base import Component
+
+
+class Aggregator(Component):
+    """Combines a cohort's updates into one."""
+
+    @abstractmethod
+    def aggregate(self, updates: Tensor, weights: Tensor, rng: Generator) -> Tensor:
+        """[parameters], from `updates` [clients, parameters] and `weights` [clients] that sum to 1."""

@@ -1,0 +1,36 @@
+"""What a component may know of the round in progress."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fedaudio.randomness import keyed_rng
+
+
+@dataclass(frozen=True)
+class RoundContext:
+    seed: int
+    round: int
+    """Counted from 1."""
+    rounds: int
+    population: int
+    """How many clients there are."""
+    cohort: tuple[int, ...] = ()
+    """The clients whose updates are being aggregated, in the order of the rows."""
+    steps: tuple[int, ...] = ()
+    """How many local steps each of them took."""
+    class_counts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    """[cohort, classes], by the labels that the clients trained on."""
+    logged: dict[str, float] = field(default_factory=dict)
+
+    def rng(self, *purpose: int | str) -> np.random.Generator:
+        """A generator that depends on the run's seed, the round and `purpose`, and on nothing else."""
+        return keyed_rng(self.seed, self.round, *purpose)
+
+    def log(self, name: str, value: float) -> None:
+        """Add a value to this round's line of metrics.jsonl."""
+        self.logged[name] = float(value)
+
+
+current_round: ContextVar[RoundContext] = ContextVar("current_round")

@@ -1,0 +1,76 @@
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from torch import Tensor
+
+from fedaudio.audio import read_audio
+from fedaudio.components.base import Component
+from fedaudio.components.corpus import Clip, Corpus
+from fedaudio.errors import Unavailable, UserError, first_few
+
+_DEPTHS = ("", "*/", "*/*/")
+
+
+class Dataset(Component):
+    """Lists a corpus's clips, classes and folds."""
+
+    root: Path | None = None
+    """The corpus's folder. By default it is looked for in the data folder."""
+
+    folder: ClassVar[str] = ""
+    """The corpus's usual folder name. Any name that contains it matches, case and punctuation aside."""
+    landmarks: ClassVar[tuple[str, ...]] = ()
+    """Glob patterns, one of which matches inside the corpus's folder. With none, nothing is searched."""
+    how_to_get: ClassVar[str] = ""
+    """Shown when the corpus is missing."""
+    synthetic: ClassVar[bool] = False
+    """Whether the audio is generated. Tables and records then say so."""
+
+    @abstractmethod
+    def load(self, root: Path) -> Corpus:
+        """List the corpus in `root`, without decoding audio. Raise UserError if it is malformed."""
+
+    def read(self, clip: Clip) -> Tensor:
+        """The clip's samples: float32, mono, 16 kHz."""
+        if clip.path is None:
+            raise UserError(f"{type(self).__name__} gives clip {clip.id} no path, so it must override `read`.")
+        return read_audio(clip.path, clip.span)
+
+    def find(self, data: Path) -> Path:
+        """The corpus's folder: up to two levels below `root`, or below its namesake in `data`."""
+        if not self.landmarks:
+            return self.root or data / self.folder
+        if self.root:
+            found = list(self._copies(self.root, _DEPTHS))
+        else:
+            named = [path for path in sorted(data.glob("*")) if _bare(self.folder) in _bare(path.name)]
+            found = [copy for path in named for copy in self._copies(path, _DEPTHS)]
+            found = found or list(self._copies(data, _DEPTHS[:1]))
+        if not found:
+            where = f"in {self.root}" if self.root else f"as {data / self.folder}"
+            raise Unavailable(f"Not found {where}. {self.how_to_get}".strip())
+        if len(found) > 1:
+            copies = first_few([str(path) for path in found])
+            raise UserError(f"There are several copies. Choose one with dataset.root:\n{copies}")
+        return found[0]
+
+    def _copies(self, top: Path, depths: tuple[str, ...]) -> Iterator[Path]:
+        """The shallowest folders that hold a landmark."""
+        for depth in depths:
+            folders = sorted(top.glob(depth)) if depth else [top]
+            copies = [
+                folder
+                for folder in folders
+                if not any(part.startswith((".", "__MACOSX")) for part in folder.relative_to(top).parts)
+                and any(any(folder.glob(landmark)) for landmark in self.landmarks)
+            ]
+            if copies:
+                yield from copies
+                return
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

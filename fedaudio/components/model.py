@@ -1,0 +1,16 @@
+from abc import abstractmethod
+
+from torch import nn
+
+from fedaudio.components.base import Component
+
+
+class Model(Component):
+    """Builds the network that clients train."""
+
+    @abstractmethod
+    def build(self, width: int, classes: int) -> nn.Module:
+        """A module with `forward(features[B, T, width], lengths[B]) -> logits[B, classes]`.
+
+        Return a subclass of `fedaudio.Classifier` to change the local step or the optimizer too.
+        """
