@@ -36,23 +36,26 @@ class Dataset(Component):
     def read(self, clip: Clip) -> Tensor:
         """The clip's samples: float32, mono, 16 kHz."""
         if clip.path is None:
-            raise UserError(f"{type(self).__name__} gives clip {clip.id} no path, so it must override `read`.")
+            raise UserError(
+                f"{type(self).__name__} gives clip {clip.id} no path, so it must override `read`."
+            )
         return read_audio(clip.path, clip.span)
 
     def find(self, data: Path) -> Path:
         """The corpus's folder: up to two levels below `root`, or below its namesake in `data`."""
+        root = self.root and self.root.expanduser()
         if not self.landmarks:
-            return self.root or data / self.folder
-        if self.root:
-            found = list(self._copies(self.root, _DEPTHS))
+            return root or data / self.folder
+        if root:
+            found = list(self._copies(root, _DEPTHS))
         else:
-            named = [path for path in sorted(data.glob("*")) if _bare(self.folder) in _bare(path.name)]
+            named = [path for path in sorted(data.glob("[!.]*")) if _bare(self.folder) in _bare(path.name)]
             found = [copy for path in named for copy in self._copies(path, _DEPTHS)]
             found = found or list(self._copies(data, _DEPTHS[:1]))
         if not found:
-            where = f"in {self.root}" if self.root else f"as {data / self.folder}"
+            where = f"in {root}" if root else f"as {data / self.folder}"
             raise Unavailable(f"Not found {where}. {self.how_to_get}".strip())
-        if len(found) > 1:
+        if len({path.resolve() for path in found}) > 1:  # A link to a copy is not another copy.
             copies = first_few([str(path) for path in found])
             raise UserError(f"There are several copies. Choose one with dataset.root:\n{copies}")
         return found[0]
