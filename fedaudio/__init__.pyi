@@ -14,11 +14,12 @@ from .components.noise import Noise as Noise
 from .components.partitioner import Partitioner as Partitioner
 from .components.tracker import Tracker as Tracker
 from .data.examples import Batch as Batch
-from .engines.base import Updates as Updates
 from .errors import Unavailable as Unavailable
 from .errors import UserError as UserError
 from .experiment.schema import ClientSettings as ClientSettings
 from .federation import Federation as Federation
+from .federation import Update as Update
+from .federation import Updates as Updates
 from .hookspecs import hookimpl as hookimpl
 from .registry import register as register
 from .results.record import RunRecord as RunRecord

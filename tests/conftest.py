@@ -7,7 +7,9 @@ import pytest
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1")
 os.environ.pop("FEDAUDIO_DATA", None)
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+)
 hypothesis.settings.load_profile("seeded")
 
 

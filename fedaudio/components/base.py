@@ -1,16 +1,20 @@
 """What every plugin class has in common."""
 
+import functools
+import inspect
+import sys
+import uuid
+
 from pydantic import BaseModel, ConfigDict
 
 from fedaudio.components.context import RoundContext, current_round
+from fedaudio.storage import digest
 
 
 class Options(BaseModel):
     """A table of an experiment file. A string under a field is that option's help."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Component(Options):
@@ -20,3 +24,19 @@ class Component(Options):
     def context(self) -> RoundContext:
         """The round in progress. Only algorithms and aggregators run inside one."""
         return current_round.get()
+
+
+def identity(component: Component) -> str:
+    """A digest of the component's options and code. Where its corpus happens to lie is no part of it."""
+    lineage = [cls for cls in type(component).__mro__ if issubclass(cls, Component)]
+    code = [_source_digest(cls) for cls in lineage if not cls.__module__.startswith("fedaudio.")]
+    return digest(type(component).__name__, code, component.model_dump(mode="json", exclude={"root"}))
+
+
+@functools.cache
+def _source_digest(cls: type) -> str:
+    try:
+        return digest(inspect.getsource(sys.modules[cls.__module__]))
+    except (OSError, TypeError, KeyError):
+        # Code typed into a notebook cannot be compared, so nothing it made is trusted once it is redefined.
+        return uuid.uuid4().hex

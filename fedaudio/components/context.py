@@ -1,5 +1,7 @@
 """What a component may know of the round in progress."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -34,3 +36,12 @@ class RoundContext:
 
 
 current_round: ContextVar[RoundContext] = ContextVar("current_round")
+
+
+@contextmanager
+def within(context: RoundContext) -> Iterator[None]:
+    token = current_round.set(context)
+    try:
+        yield
+    finally:
+        current_round.reset(token)

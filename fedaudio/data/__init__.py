@@ -1,0 +1,1 @@
+"""From a corpus to the examples that engines read."""

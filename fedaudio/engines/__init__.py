@@ -1,0 +1,1 @@
+"""Ways to run a cohort's local training. All give the same updates."""

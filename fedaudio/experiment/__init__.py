@@ -1,0 +1,1 @@
+"""TOML files in, validated experiments out."""

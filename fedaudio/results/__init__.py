@@ -1,0 +1,1 @@
+"""Run records, and the summaries and tables drawn from them."""

@@ -1,0 +1,1 @@
+"""A whole table: what it needs, its runs in turn, and their results."""

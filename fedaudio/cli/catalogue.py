@@ -1,0 +1,62 @@
+"""`fedaudio plugins`: help drawn from each plugin's docstring and fields."""
+
+import inspect
+import json
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from fedaudio.components.base import Component
+from fedaudio.errors import UserError, suggest
+from fedaudio.registry import KINDS, available
+
+
+def overview() -> RenderableType:
+    grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
+    for kind in KINDS:
+        grid.add_row(Text(kind, "bold"))
+        for name, cls in sorted(available(kind).items()):
+            about = Text(" ".join(_help(cls).partition("\n\n")[0].split()))
+            if cls.model_fields:
+                options = ", ".join(_option(*field) for field in cls.model_fields.items())
+                about.append(f"\n{options}", "dim")
+            grid.add_row(Text(f"  {name}", "cyan"), about)
+    return Group(grid, Text("\n`fedaudio plugins NAME` explains the options."))
+
+
+def describe(name: str) -> RenderableType:
+    catalogue = {kind: available(kind) for kind in KINDS}
+    parts: list[RenderableType] = []
+    for kind, classes in catalogue.items():
+        if cls := classes.get(name):
+            parts += [Text(f"{name} ({kind})", "bold"), Text(_help(cls))]
+            for option, field in cls.model_fields.items():
+                parts += [
+                    Text(f"\n  {_option(option, field)}", "cyan"),
+                    Padding(Text(_about(field)), (0, 4), expand=False),
+                ]
+    if not parts:
+        names = [known for classes in catalogue.values() for known in classes]
+        raise UserError(f"There is no plugin named {name}. {suggest(name, names)}")
+    return Group(*parts)
+
+
+def _help(cls: type[Component]) -> str:
+    return inspect.cleandoc(cls.__doc__ or "")
+
+
+def _option(name: str, field: FieldInfo) -> str:
+    if field.is_required():
+        return f"{name} (required)"
+    default = field.get_default(call_default_factory=True)
+    return name if default is None else f"{name} = {json.dumps(default, default=str)}"
+
+
+def _about(field: FieldInfo) -> str:
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    listed = f" One of: {', '.join(map(str, choices))}." if choices else ""
+    return " ".join(f"{field.description or ''}{listed}".split())

@@ -1,0 +1,63 @@
+"""Waveforms, through audio noise, to cached features."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fedaudio.components.base import identity
+from fedaudio.components.corpus import Clip
+from fedaudio.components.dataset import Dataset
+from fedaudio.components.features import Features
+from fedaudio.components.noise import Noise
+from fedaudio.data.cache import Chunk, FeatureCache, FeatureSet
+from fedaudio.data.survey import map_chunks
+from fedaudio.errors import UserError
+from fedaudio.randomness import keyed_rng
+from fedaudio.storage import digest
+from fedaudio.workers import Workers
+
+_VERSION = 1  # Raise it when decoding, or the layout of a cache entry, changes.
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """Everything that decides a clip's features. Its client and its fold are no part of that."""
+
+    dataset: Dataset
+    features: Features
+    noise: Mapping[str, Noise]
+    seed: int
+
+    def key(self, contents: str) -> str:
+        """`contents` stands for the audio, the choice of clips, and any weights."""
+        noise = [(name, identity(model), self.seed) for name, model in self.noise.items()]
+        return digest(_VERSION, contents, identity(self.features), noise)
+
+    def cached(self, key: str, clips: Sequence[Clip], workers: Workers, keep: set[str]) -> FeatureSet:
+        def compute() -> Iterator[Chunk]:
+            return map_chunks(self.chunk, clips, workers, "Noisy features" if self.noise else "Features")
+
+        return FeatureCache().get(key, len(clips), compute, keep)
+
+    @torch.no_grad()
+    def chunk(self, clips: Sequence[Clip]) -> Chunk:
+        waveforms = []
+        for clip in clips:
+            waveform = self.dataset.read(clip)
+            for name, model in self.noise.items():
+                waveform = model.corrupt_audio(waveform, keyed_rng(self.seed, "audio noise", name, clip.id))
+            waveforms.append(waveform)
+        features = [frames.float().numpy() for frames in self.features.extract(waveforms)]
+        for clip, frames in zip(clips, features, strict=True):
+            if frames.ndim != 2 or not len(frames) or not np.isfinite(frames).all():
+                plugin = type(self.features).__name__
+                raise UserError(f"{plugin} must give finite [frames, width], and did not for {clip.id}.")
+        return Chunk(
+            np.ascontiguousarray(np.concatenate(features)),
+            np.array([len(frames) for frames in features]),
+            # In float64, so that a constant band is exactly its mean and normalises to zero.
+            np.float32([frames.mean(axis=0, dtype=np.float64) for frames in features]),
+            np.float32([frames.var(axis=0, dtype=np.float64) for frames in features]),
+        )

@@ -1,0 +1,180 @@
+"""The calls that an algorithm writes its round with. Every engine serves them."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedaudio.components.context import current_round, within
+from fedaudio.data.split import FederatedData
+from fedaudio.engines.base import Engine
+from fedaudio.errors import UserError
+from fedaudio.experiment.schema import ClientSettings, Experiment
+from fedaudio.randomness import keyed_seed
+from fedaudio.training.central import fit
+from fedaudio.training.local import LocalJob
+from fedaudio.training.weights import Weights
+
+
+@dataclass(frozen=True)
+class Updates:
+    """What a cohort sends back, a row for each client."""
+
+    clients: tuple[int, ...]
+    deltas: Tensor
+    """[clients, parameters]: the trained parameters less the starting ones."""
+    buffers: Tensor
+    losses: Tensor
+    sizes: Tensor
+    """Training examples."""
+    steps: tuple[int, ...]
+    class_counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Update:
+    """An aggregate: a change in the parameters, and the buffers' new values."""
+
+    delta: Tensor
+    buffers: Tensor
+
+
+class Federation:
+    """The server's view of a run. The public attributes may be changed, and all but `settings` are checkpointed."""
+
+    def __init__(self, experiment: Experiment, data: FederatedData, engine: Engine) -> None:
+        self.weights = Weights.of(engine.module)
+        """The global model. Replaced, never changed in place, so that it is safe to keep."""
+        self.clients = list(data.clients)
+        """The ids of each client's training examples."""
+        self.labels = data.labels.copy()
+        """Each training example's label, errors included."""
+        self.state: dict[str, Any] = {}
+        """The algorithm's own: tensors, numbers, text, and lists and dicts of them."""
+        self.settings = experiment.client
+
+        self._engine, self._aggregator, self._classes = engine, experiment.aggregator, data.classes
+        self._cohort_size = experiment.federation.cohort_size(len(data.clients))
+        self._parameters = self.weights.parameters.clone()
+        self._optimizer = experiment.algorithm.server_optimizer([self._parameters])
+        self._fit_state: dict[int, Any] = {}
+        self._calls: dict[str, int] = {}
+        self._loss_sum, self._examples_trained = 0.0, 0
+
+    def sample(self, count: int | None = None) -> list[int]:
+        """Clients drawn uniformly without replacement: `count`, or the experiment's number a round."""
+        rng = np.random.default_rng(self._seed("sample"))
+        count = self._cohort_size if count is None else count
+        return sorted(rng.choice(len(self.clients), count, replace=False).tolist())
+
+    def train(
+        self,
+        clients: Sequence[int],
+        weights: Weights | Sequence[Weights] | None = None,
+        settings: ClientSettings | Sequence[ClientSettings] | None = None,
+    ) -> Updates:
+        """Local training, from the global weights and the experiment's settings unless others are given."""
+        if not len(clients) or not all(len(self.clients[client]) for client in clients):
+            raise UserError("`train` needs at least one client, and an example for each.")
+        starts = _for_each(clients, self.weights if weights is None else weights)
+        seed = self._seed("train")
+        jobs = [
+            LocalJob(self.clients[client], self.labels[self.clients[client]], own, keyed_seed(seed, client))
+            for client, own in zip(clients, _for_each(clients, settings or self.settings), strict=True)
+        ]
+        deltas, buffers, losses = self._engine.train(jobs, starts)
+        sizes = [len(job.ids) for job in jobs]
+        self._log_loss(losses, sizes)
+        return Updates(
+            clients=tuple(map(int, clients)),
+            deltas=deltas,
+            buffers=buffers,
+            losses=torch.tensor(losses),
+            sizes=torch.tensor(sizes),
+            steps=tuple(job.steps for job in jobs),
+            class_counts=np.stack([np.bincount(job.labels, minlength=self._classes) for job in jobs]),
+        )
+
+    def predict(self, ids: np.ndarray, weights: Weights | None = None) -> Tensor:
+        """Logits for these training examples, [examples, classes]."""
+        return self._engine.predict("train", np.asarray(ids), weights or self.weights)
+
+    def aggregate(self, updates: Updates, weights: Tensor | None = None) -> Update:
+        """Combine with the experiment's aggregator. `weights` default to the clients' sizes, on any scale."""
+        shares = (updates.sizes if weights is None else weights).double()
+        shares = shares / shares.sum()
+        rng = np.random.default_rng(self._seed("aggregate"))
+        context = replace(
+            current_round.get(),
+            cohort=updates.clients,
+            steps=updates.steps,
+            class_counts=updates.class_counts,
+        )
+        with within(context):
+            delta = self._aggregator.aggregate(updates.deltas, shares.float(), rng)
+        return Update(delta, shares @ updates.buffers)
+
+    def server_step(self, update: Update) -> None:
+        """Move the global model with the algorithm's server optimizer. Buffers bypass it."""
+        self._parameters.copy_(self.weights.parameters)
+        self._parameters.grad = -update.delta.float()
+        self._optimizer.step()
+        self.weights = Weights(self._parameters.clone(), update.buffers)
+
+    def fit(self, ids: np.ndarray, settings: ClientSettings | None = None) -> Weights:
+        """Train the global model on these examples in one place, with Lightning's Trainer.
+
+        The optimizer's state, such as momentum, lasts from call to call.
+        """
+        module = copy.deepcopy(self._engine.module)
+        self.weights.load_into(module)
+        job = LocalJob(ids, self.labels[ids], settings or self.settings, self._seed("fit"))
+        loss = fit(module, job, self._engine.examples["train"], self._engine.device, self._fit_state)
+        self._log_loss([loss], [len(ids)])
+        return Weights.of(module)
+
+    def begin_round(self) -> None:
+        self._calls.clear()
+        self._loss_sum, self._examples_trained = 0.0, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "parameters": self.weights.parameters,
+            "buffers": self.weights.buffers,
+            "client_sizes": [len(ids) for ids in self.clients],
+            "client_examples": torch.from_numpy(np.concatenate(self.clients)),
+            "labels": torch.from_numpy(self.labels),
+            "server_optimizer": self._optimizer.state_dict(),
+            "fit_optimizer": self._fit_state,
+            "algorithm": self.state,
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.weights = Weights(saved["parameters"], saved["buffers"])
+        self.clients = [ids.numpy() for ids in saved["client_examples"].split(saved["client_sizes"])]
+        self.labels = saved["labels"].numpy()
+        self._optimizer.load_state_dict(saved["server_optimizer"])
+        self._fit_state, self.state = saved["fit_optimizer"], saved["algorithm"]
+
+    def _log_loss(self, losses: list[float], sizes: list[int]) -> None:
+        """train/loss is the mean over all of the examples trained on in the round."""
+        self._loss_sum += sum(loss * size for loss, size in zip(losses, sizes, strict=True))
+        self._examples_trained += sum(sizes)
+        current_round.get().log("train/loss", self._loss_sum / self._examples_trained)
+
+    def _seed(self, call: str) -> int:
+        """Keyed by the round, and by how often the call was made in it."""
+        self._calls[call] = self._calls.get(call, 0) + 1
+        context = current_round.get()
+        return keyed_seed(context.seed, call, context.round, self._calls[call])
+
+
+def _for_each(clients: Sequence[int], given: Any) -> list[Any]:
+    values = list(given) if isinstance(given, Sequence) else [given] * len(clients)
+    if len(values) != len(clients):
+        raise UserError(f"`train` got {len(values)} weights or settings for {len(clients)} clients.")
+    return values

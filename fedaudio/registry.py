@@ -1,0 +1,64 @@
+"""Finds plugins, through the `fedaudio` entry-point group."""
+
+import functools
+from typing import NamedTuple
+
+import pluggy
+
+from fedaudio import hookspecs
+from fedaudio.components.base import Component
+from fedaudio.errors import UserError
+
+
+class Kind(NamedTuple):
+    hook: str
+    base: type[Component]
+
+
+# By the name of their table in an experiment file.
+KINDS = {
+    "dataset": Kind("fedaudio_datasets", hookspecs.Dataset),
+    "partitioner": Kind("fedaudio_partitioners", hookspecs.Partitioner),
+    "noise": Kind("fedaudio_noise_models", hookspecs.Noise),
+    "features": Kind("fedaudio_features", hookspecs.Features),
+    "model": Kind("fedaudio_models", hookspecs.Model),
+    "algorithm": Kind("fedaudio_algorithms", hookspecs.Algorithm),
+    "aggregator": Kind("fedaudio_aggregators", hookspecs.Aggregator),
+    "trackers": Kind("fedaudio_trackers", hookspecs.Tracker),
+}
+
+
+@functools.cache
+def manager() -> pluggy.PluginManager:
+    plugins = pluggy.PluginManager("fedaudio")
+    plugins.add_hookspecs(hookspecs)
+    plugins.load_setuptools_entrypoints("fedaudio")
+    return plugins
+
+
+def register(plugin: object, name: str = "script") -> None:
+    """Add the hooks of a module or class that is not installed. They replace those last added as `name`."""
+    if manager().has_plugin(name):
+        manager().unregister(name=name)
+    manager().register(plugin, name)
+
+
+def available(kind: str) -> dict[str, type[Component]]:
+    """Every name of this kind that a TOML file can use, with its class."""
+    try:
+        manager().check_pending()
+    except pluggy.PluginValidationError as error:
+        hooks = ", ".join(known.hook for known in KINDS.values())
+        raise UserError(f"A plugin has an {error}. The hooks are {hooks}.") from error
+    hook, base = KINDS[kind]
+    classes: dict[str, type[Component]] = {}
+    owners: dict[str, str] = {}
+    for implementation in getattr(manager().hook, hook).get_hookimpls():
+        owner = implementation.plugin_name
+        for name, component in implementation.function().items():
+            if name in classes:
+                raise UserError(f"The plugins {owners[name]} and {owner} both offer the {kind} name {name}.")
+            if not (isinstance(component, type) and issubclass(component, base)):
+                raise UserError(f"{name}, of the plugin {owner}, must subclass fedaudio.{base.__name__}.")
+            classes[name], owners[name] = component, owner
+    return classes

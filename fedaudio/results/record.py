@@ -1,0 +1,106 @@
+"""A run's folder: the one source of every table and dashboard."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+import torch
+
+from fedaudio.errors import UserError
+from fedaudio.storage import replacing, write_text
+
+FORMAT = 1
+LAST = 10
+
+Line = dict[str, float]
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    def config(self) -> dict[str, Any]:
+        """config.toml: every setting, for this run's one fold and seed."""
+        return tomllib.loads((self.folder / "config.toml").read_text(encoding="utf-8"))
+
+    def facts(self) -> dict[str, Any]:
+        """run.json: the status, and what the run found and ran on. Empty if it has not begun."""
+        path = self.folder / "run.json"
+        if not path.exists():
+            return {}
+        try:
+            facts = json.loads(path.read_text(encoding="utf-8"))
+        except ValueError as error:
+            raise UserError(
+                f"{path} is damaged ({error}). Move its folder away to repeat the run."
+            ) from error
+        if facts["format"] > FORMAT:
+            raise UserError(f"{self.folder} was written by a newer FedAudio. Upgrade to read it.")
+        return facts
+
+    def rounds(self) -> list[Line]:
+        """metrics.jsonl, less a last line that a kill cut short."""
+        path = self.folder / "metrics.jsonl"
+        try:
+            return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+        except ValueError as error:
+            raise UserError(
+                f"{path} is damaged ({error}). Move its folder away to repeat the run."
+            ) from error
+
+    def curve(self) -> dict[int, float]:
+        """The corpus's own metric, by evaluated round."""
+        key = f"test/{self.facts()['metric']}"
+        return {int(line["round"]): line[key] for line in self.rounds() if key in line}
+
+    def summary(self) -> dict[str, Any]:
+        """The status and, if the run finished, its scores."""
+        facts = self.facts()
+        summary = {"status": facts["status"], "metric": facts["metric"]}
+        if facts["status"] != "finished":
+            return summary
+        scores = list(self.curve().values())
+        last = scores[-LAST:]
+        return summary | {"final": scores[-1], "last10": sum(last) / len(last), "best": max(scores)}
+
+    def begin(self, config: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+        write_text(self.folder / "config.toml", tomli_w.dumps(config))
+        self.note(format=FORMAT, **facts)
+
+    def note(self, **facts: Any) -> None:
+        write_text(self.folder / "run.json", json.dumps(self.facts() | facts, indent=1) + "\n")
+
+    def append(self, line: Line) -> None:
+        with (self.folder / "metrics.jsonl").open("a") as file:
+            file.write(_as_text([line]))
+
+    def save_checkpoint(self, round: int, state: Mapping[str, Any]) -> None:
+        with replacing(self.folder / "checkpoint.pt") as temporary, temporary.open("wb") as file:
+            torch.save({"format": FORMAT, "round": round, **state}, file)
+
+    def rewind(self) -> tuple[dict[str, Any] | None, list[Line]]:
+        """The last checkpoint, if there is one, and the rounds up to it. Later rounds are dropped."""
+        path, lines = self.folder / "checkpoint.pt", self.rounds()
+        try:
+            saved = torch.load(path, weights_only=True) if path.exists() else None
+        except Exception as error:
+            raise UserError(
+                f"{path} is damaged, or holds more than tensors and plain values. Delete it to start again."
+            ) from error
+        if saved and saved["round"] > len(lines):
+            saved = None
+        lines = lines[: saved["round"] if saved else 0]
+        write_text(self.folder / "metrics.jsonl", _as_text(lines))
+        return saved, lines
+
+
+def _as_text(lines: Iterable[Line]) -> str:
+    return "".join(json.dumps(line) + "\n" for line in lines)

@@ -1,0 +1,130 @@
+"""The terminal tables, in the paper's form. There are three, so that each fits a narrow terminal."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from fedaudio.errors import Unavailable
+from fedaudio.results.outcome import Outcome
+from fedaudio.results.statistics import Arrival, Spread, arrival, drop, spread
+
+_METRICS = {"accuracy": "accuracy", "f1": "macro-F1"}
+_NOTHING = "-"
+
+Row = dict[str, str]
+"""Text by column heading. A column with no text in any row is left out."""
+
+
+def render(title: str, outcomes: Sequence[Outcome]) -> RenderableType:
+    parts: list[RenderableType] = [Text(f"\n{title}", "bold")]
+    by_cell = {outcome.cell: outcome for outcome in outcomes}
+    for heading, group in itertools.groupby(outcomes, _heading):
+        section = list(group)
+        pairs = [(o, by_cell[o.cell.baseline] if o.cell.baseline else None) for o in section]
+        parts.append(Text(f"\n{heading}", "bold cyan"))
+        parts += table(_scores(outcome) for outcome in section)
+        if any(outcome.records for outcome in section):
+            parts += table(_drops(outcome, baseline) for outcome, baseline in pairs if baseline)
+            parts += table(_rounds(*pair) for pair in pairs if pair[0].cell.experiment.general.targets)
+        parts += [Text(f" {note}", "yellow") for note in _notes(section)]
+    return Group(*parts, Text("\n" + " ".join(_legend(outcomes)), "dim"))
+
+
+def table(rows: Iterable[Row]) -> list[RenderableType]:
+    """A table, or none if there are no rows. Users' text stays text, and no figure is cut short."""
+    rows = list(rows)
+    headings = [h for h in dict.fromkeys(h for row in rows for h in row) if any(row.get(h) for row in rows)]
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for position, heading in enumerate(headings):
+        result.add_column(Text(heading), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(row.get(heading, "")) for heading in headings))
+    return [Text(), result] if rows else []
+
+
+def _heading(outcome: Outcome) -> str:
+    experiment = outcome.cell.experiment
+    name = experiment.names["dataset"]
+    if name != outcome.cell.corpus:
+        name += f", standing in for {outcome.cell.corpus}"
+    if experiment.dataset.synthetic:
+        name += " (SYNTHETIC audio)"
+    return f"{name}: {_METRICS[outcome.corpus.metric]}, %" if outcome.corpus else name
+
+
+def _scores(outcome: Outcome) -> Row:
+    statuses = outcome.statuses()
+    runs = ", ".join(str(n) if status == "finished" else f"{n} {status}" for status, n in statuses.items())
+    if outcome.problem:
+        runs = "missing" if isinstance(outcome.problem, Unavailable) else "error"
+    kinds = {"Final": "final", "Last 10": "last10", "Best": "best"}
+    return {
+        "Setting": _label(outcome),
+        "Runs": runs,
+        **{heading: _percent(spread(outcome.scores(kind).values())) for heading, kind in kinds.items()},
+        "Paper, best": outcome.paper.figures.best if outcome.paper else "",
+    }
+
+
+def _drops(outcome: Outcome, baseline: Outcome) -> Row:
+    return {
+        "Setting": _label(outcome),
+        **{f"Drop in {k}": _percent(drop(baseline.scores(k), outcome.scores(k))) for k in ("final", "best")},
+        "Paper, in best": outcome.paper.figures.drop if outcome.paper else "",
+    }
+
+
+def _rounds(outcome: Outcome, baseline: Outcome | None) -> Row:
+    experiment, row = outcome.cell.experiment, {"Setting": _label(outcome)}
+    for target in experiment.general.targets:
+        own, reference = arrival(outcome.curves, target), arrival(baseline.curves if baseline else [], target)
+        row[f"Rounds to {100 * target:g}"] = _arrival(own, reference, experiment.federation.rounds)
+        row[f"Paper, to {100 * target:g}"] = outcome.paper.rounds_to.get(target, "") if outcome.paper else ""
+    return row
+
+
+def _label(outcome: Outcome) -> str:
+    return outcome.cell.label + (" *" if outcome.paper and outcome.paper.figures.note else "")
+
+
+def _percent(value: Spread | None) -> str:
+    if value is None:
+        return _NOTHING
+    return f"{100 * value.mean:.2f}" + ("" if value.deviation is None else f" ({100 * value.deviation:.2f})")
+
+
+def _arrival(own: Arrival | None, baseline: Arrival | None, rounds: int) -> str:
+    if own is None:
+        return _NOTHING
+    text = f"> {rounds}" if math.isinf(own.round) else str(own.round)
+    if baseline and math.isfinite(own.round + baseline.round):
+        text += f" ({own.round / baseline.round:.2f}×)"
+    return text + (f" [{own.reached}/{own.repeats}]" if 0 < own.reached < own.repeats else "")
+
+
+def _notes(section: Sequence[Outcome]) -> Iterable[str]:
+    notes, papers = [], [outcome.paper for outcome in section if outcome.paper]
+    for outcome in section:
+        if outcome.problem:
+            notes.append(f"Not run: {outcome.problem}")
+        if outcome.corpus and outcome.corpus.partial:
+            notes.append(f"Partial corpus ({outcome.corpus.partial}): not comparable with the paper.")
+    if differences := dict.fromkeys(difference for paper in papers for difference in paper.differences):
+        notes.append(f"Not the paper's setting: {', '.join(differences)}.")
+    notes += [f"* {paper.figures.note}" for paper in papers if paper.figures.note]
+    return dict.fromkeys(notes)
+
+
+def _legend(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    yield "Mean (standard deviation) over the finished runs."
+    yield "Last 10: the mean of the last ten evaluations. Best: the best round, chosen on test data."
+    if any(outcome.cell.baseline for outcome in outcomes):
+        yield "Drop: from the baseline, paired by fold and seed."
+    if any(outcome.cell.experiment.general.targets for outcome in outcomes):
+        yield "Rounds: until more than half of the runs have reached the score (× the baseline's);"
+        yield "> if they never do; [k/n] if only k runs do."

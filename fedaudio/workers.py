@@ -1,0 +1,70 @@
+"""The pool of single-threaded processes that decodes audio, extracts features and trains clients."""
+
+import gc
+import importlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+import loky
+import torch
+
+_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+    # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+_IDLE_SECONDS = 600
+
+
+class Workers:
+    """Started on first use, and kept between calls."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self.count: int = count or loky.cpu_count(only_physical_cores=True)
+
+    @contextmanager
+    def pool(self) -> Iterator[Executor]:
+        executor = loky.get_reusable_executor(
+            self.count, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT
+        )
+        try:
+            yield executor
+        except BaseException:
+            # Tasks still queued would hold up the exit, or write into the next run's buffers.
+            executor.shutdown(kill_workers=True)
+            raise
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keeps this process off the workers' cores, and its sums in one order on any machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _start(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    # loky would take memory-mapped features for a leak, and restart the worker.
+    loky.process_executor._USE_PSUTIL = False
+    # It then collects garbage every second, which is slow unless the big imports are set aside.
+    importlib.import_module("lightning")
+    gc.freeze()
+
+
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
