@@ -44,7 +44,7 @@ class Update:
 
 
 class Federation:
-    """The server's view of a run. The public attributes may be changed, and all but `settings` are checkpointed."""
+    """The server's view of a run. `weights`, `clients`, `labels` and `state` are checkpointed."""
 
     def __init__(self, experiment: Experiment, data: FederatedData, engine: Engine) -> None:
         self.weights = Weights.of(engine.module)

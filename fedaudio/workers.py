@@ -13,12 +13,9 @@ from contextlib import contextmanager
 import loky
 import torch
 
-_ENVIRONMENT = {
-    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
-    # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
+# Left alone, glibc hands each step's activations back to the kernel and faults them in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_ENVIRONMENT = KEEP_FREED_MEMORY | {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _IDLE_SECONDS = 600
 
 

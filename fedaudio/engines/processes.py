@@ -60,8 +60,9 @@ class ProcessesEngine(Engine):
         shares = deal([int(lengths[ids].sum()) for ids in batches], self._workers.count)
         work = functools.partial(_predict, self._folder, side, self._share([weights])[0])
         with self._workers.pool() as pool:
-            done = list(pool.map(work, [[(row, batches[row]) for row in rows] for rows in shares]))
-        return torch.from_numpy(np.concatenate([logits for _, logits in sorted(sum(done, []))]))
+            done = pool.map(work, [[(row, batches[row]) for row in rows] for rows in shares])
+            _, logits = zip(*sorted(result for results in done for result in results), strict=True)
+        return torch.from_numpy(np.concatenate(logits))
 
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

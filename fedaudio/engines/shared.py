@@ -17,7 +17,7 @@ class SharedRows:
         self.path = folder / "unused"
 
     def take(self, rows: int) -> np.ndarray:
-        """Uninitialised rows. If the last ones are still held, they stay as they are and a new file is made."""
+        """Uninitialised rows. While the last ones are still held they are left alone, for a new file."""
         if self._memory is None or len(self._memory) < rows or (self._lent and self._lent() is not None):
             self.path.unlink(missing_ok=True)
             self.path = self._folder / uuid.uuid4().hex

@@ -6,7 +6,7 @@ from fedaudio.experiment.schema import Experiment
 
 
 def miniature(draft: Draft, experiment: Experiment, first: Experiment) -> Draft:
-    """The cell under demo.toml. Its rate and cohort keep their ratio to those of its corpus's `first` cell."""
+    """The cell under demo.toml. Its rate and cohort keep their ratio to its corpus's `first` cell."""
     demo = read_toml(BENCHMARKS / "demo.toml")
     client, federation = demo["client"], demo["federation"]
     client["lr"] = float(f"{client['lr'] * experiment.client.lr / first.client.lr:.3g}")

@@ -56,8 +56,9 @@ class WeightsAndBiases(fedaudio.Tracker):
         ) as report:
             report.define_metric("round")
             report.define_metric("*", step_metric="round")
+            first_unseen = report.step
             for line in rounds:
-                if line["round"] >= report.starting_step:
+                if line["round"] >= first_unseen:
                     report.log(line, step=int(line["round"]), commit=True)
             report.summary.update(run.summary())
 

@@ -1,0 +1,1 @@
+"""Times FedAudio and its peers side by side: `python -m benchmarks.speed`."""

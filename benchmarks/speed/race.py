@@ -1,0 +1,46 @@
+"""Runs one contender on one workload, in a process of its own."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from fedaudio.workers import KEEP_FREED_MEMORY
+
+from .workloads import Timing
+
+OURS = "FedAudio"
+# The contender's module, and the package that it needs.
+CONTENDERS = {
+    OURS: ("on_fedaudio", "fedaudio"),
+    "pfl": ("on_pfl", "pfl"),
+    "Flower": ("on_flower", "flwr"),
+    "plain loop": ("plain_loop", "torch"),
+}
+_ENVIRONMENT = {
+    **KEEP_FREED_MEMORY,  # It helps the peers too, so they get it.
+    "CUDA_VISIBLE_DEVICES": "",
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps Ray on loopback, on Linux too.
+    "PYTHONPATH": str(Path(__file__).parents[2]),
+}
+
+
+def is_installed(name: str) -> bool:
+    return importlib.util.find_spec(CONTENDERS[name][1]) is not None
+
+
+def race(name: str, folder: Path, cores: int) -> Timing:
+    torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={cores}", "--master-addr=127.0.0.1"]
+    module = f"{__package__}.contenders.{CONTENDERS[name][0]}"
+    command = [sys.executable, *(torchrun if name == "pfl" else []), "-m", module, str(folder), str(cores)]
+    result = folder / "timing.json"
+    result.unlink(missing_ok=True)
+    process = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, text=True)
+    if process.returncode or not result.exists():
+        raise RuntimeError(f"{name} failed:\n{process.stdout[-3000:]}\n{process.stderr[-3000:]}")
+    return Timing(**json.loads(result.read_text()))
