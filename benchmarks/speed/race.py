@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from fedaudio.storage import file_digest
 from fedaudio.workers import KEEP_FREED_MEMORY
 
 from .workloads import Timing
@@ -37,7 +38,8 @@ def is_installed(name: str) -> bool:
 def race(name: str, folder: Path, cores: int) -> Timing:
     torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={cores}", "--master-addr=127.0.0.1"]
     module = f"{__package__}.contenders.{CONTENDERS[name][0]}"
-    command = [sys.executable, *(torchrun if name == "pfl" else []), "-m", module, str(folder), str(cores)]
+    command = [sys.executable, *(torchrun if name == "pfl" and cores > 1 else []), "-m", module, str(folder), str(cores)]
+    file_digest(folder / "frames.f32")  # So that no contender waits for the disk.
     result = folder / "timing.json"
     result.unlink(missing_ok=True)
     process = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, text=True)

@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from fedaudio.data.examples import Examples
 from fedaudio.engines.base import Engine, Trained
-from fedaudio.engines.shared import MappedRows, SharedRows
+from fedaudio.engines.shared import MappedRows, SharedRows, scratch_folder
 from fedaudio.training.local import LocalJob, LocalTrainer
 from fedaudio.training.module import Classifier
 from fedaudio.training.weights import Weights
@@ -39,7 +38,7 @@ class ProcessesEngine(Engine):
         super().__init__(module, examples, "cpu")
         run = cloudpickle.dumps((module, examples))
         self._workers = workers
-        self._folder = Path(tempfile.mkdtemp(prefix="fedaudio-"))
+        self._folder = scratch_folder()
         resource_tracker.register(str(self._folder), "folder")  # Removed even if this process is killed.
         (self._folder / "run").write_bytes(run)
         columns = len(Weights.of(module).parameters)

@@ -1,10 +1,21 @@
 """Matrices that the parent and its workers both map, so that weights and updates are never pickled."""
 
+import shutil
+import tempfile
 import uuid
 import weakref
 from pathlib import Path
 
 import numpy as np
+
+_MEMORY = Path("/dev/shm")
+_ROOM = 4 << 30  # Containers often give it 64 MB.
+
+
+def scratch_folder() -> Path:
+    """In memory if there is room: on a disk, each round's updates would also be written out."""
+    roomy = _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > _ROOM
+    return Path(tempfile.mkdtemp(prefix="fedaudio-", dir=_MEMORY if roomy else None))
 
 
 class SharedRows:

@@ -1,6 +1,7 @@
 """pfl under torchrun: a process per core, its load balancing on, and the test set split among them."""
 
 import itertools
+import os
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,10 @@ def main(workload: Workload, cores: int) -> None:
     class AfterRound(TrainingProcessCallback):
         def after_central_iteration(self, *_: Any, **__: Any) -> tuple[bool, Metrics]:
             if watch.trained():
-                share = workload.test_batches()[torch.distributed.get_rank() :: cores]
+                share = workload.test_batches()[rank :: cores]
                 loss = torch.tensor(test_loss(network, workload, share))
-                torch.distributed.all_reduce(loss)
+                if cores > 1:
+                    torch.distributed.all_reduce(loss)
                 watch.tested(float(loss))
             return False, Metrics()
 
@@ -42,6 +44,7 @@ def main(workload: Workload, cores: int) -> None:
         return Dataset((torch.from_numpy(np.random.permutation(workload.clients[client])),), str(client))
 
     torch.set_num_threads(1)
+    rank = int(os.environ.get("RANK", 0))
     network, watch = initialised(Network(workload)), Stopwatch()
     model = PyTorchModel(network, torch.optim.SGD, torch.optim.SGD(network.parameters(), lr=1.0))
     order = itertools.cycle(itertools.chain(*workload.cohorts))
@@ -61,7 +64,7 @@ def main(workload: Workload, cores: int) -> None:
         callbacks=[AfterRound()],
         send_metrics_to_platform=False,
     )
-    if torch.distributed.get_rank() == 0:
+    if rank == 0:
         watch.save(workload)
 
 
