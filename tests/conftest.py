@@ -4,6 +4,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+import fedaudio
+
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1")
 os.environ.pop("FEDAUDIO_DATA", None)
 
@@ -24,3 +26,33 @@ def real_data():
     if "FEDAUDIO_TEST_DATA" not in os.environ:
         pytest.skip("set FEDAUDIO_TEST_DATA to a folder of real corpora")
     return Path(os.environ["FEDAUDIO_TEST_DATA"])
+
+
+@pytest.fixture
+def tiny():
+    """An experiment that runs in a fraction of a second."""
+    return {
+        "folds": [1],
+        "dataset": {"name": "synthetic", "speakers": 10, "words": 3, "clips_per_speaker": 12},
+        "features": {"bands": 20},
+        "model": {"hidden": 16},
+        "client": {"batch_size": 5},
+        "federation": {"rounds": 4, "clients_per_round": 3},
+        "trackers": {"wandb": False},
+    }
+
+
+@pytest.fixture
+def register():
+    """register(algorithms={"name": Class}) adds plugins for the length of the test."""
+
+    def add(**kinds):
+        hooks = {f"fedaudio_{kind}": fedaudio.hookimpl(_returning(names)) for kind, names in kinds.items()}
+        fedaudio.register(type("Plugin", (), hooks), "test")
+
+    yield add
+    add()
+
+
+def _returning(names):
+    return lambda: names

@@ -38,7 +38,14 @@ def is_installed(name: str) -> bool:
 def race(name: str, folder: Path, cores: int) -> Timing:
     torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={cores}", "--master-addr=127.0.0.1"]
     module = f"{__package__}.contenders.{CONTENDERS[name][0]}"
-    command = [sys.executable, *(torchrun if name == "pfl" and cores > 1 else []), "-m", module, str(folder), str(cores)]
+    command = [
+        sys.executable,
+        *(torchrun if name == "pfl" and cores > 1 else []),
+        "-m",
+        module,
+        str(folder),
+        str(cores),
+    ]
     file_digest(folder / "frames.f32")  # So that no contender waits for the disk.
     result = folder / "timing.json"
     result.unlink(missing_ok=True)

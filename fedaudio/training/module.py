@@ -35,5 +35,5 @@ class Classifier(LightningModule):
         """Called afresh for each client in each round."""
         settings = self.settings
         return torch.optim.SGD(
-            self.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay
+            self.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )

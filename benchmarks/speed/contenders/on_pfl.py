@@ -33,7 +33,7 @@ def main(workload: Workload, cores: int) -> None:
     class AfterRound(TrainingProcessCallback):
         def after_central_iteration(self, *_: Any, **__: Any) -> tuple[bool, Metrics]:
             if watch.trained():
-                share = workload.test_batches()[rank :: cores]
+                share = workload.test_batches()[rank::cores]
                 loss = torch.tensor(test_loss(network, workload, share))
                 if cores > 1:
                     torch.distributed.all_reduce(loss)

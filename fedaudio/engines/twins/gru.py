@@ -12,30 +12,32 @@ import torch
 from torch import Tensor
 
 from fedaudio.engines.twins.matrices import (
+    HALF,
+    ONE,
     Array,
-    add,
     array,
     checked_lengths,
     clear,
-    copy,
-    empty,
     kernel,
     matmul,
-    transposed,
+    stack,
+    transpose,
 )
 from fedaudio.training.layers import BiGRU
 
-_ONE, _HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(10)
+_SATURATED = np.float32(10)
 # Lambert's continued fraction for tanh, cut at nine terms, as a ratio of polynomials in x².
 _OVER = tuple(np.float32([34459425, 4729725, 135135, 990, 1]))
 _UNDER = tuple(np.float32([34459425, 16216200, 945945, 13860, 45]))
-_SKEW = 16  # Extra columns, so that a column of gates does not fall into a few cache sets.
+
+# The gates, in torch's order, and then the hidden state's term in the candidate.
+_RESET, _UPDATE, _CANDIDATE, _TERM = range(4)
 
 
 @numba.njit(inline="always")
 def _tanh(x: Any) -> Any:
     """From tanh(x / 2), where the fraction is exact in float32. No library call, so loops vectorise."""
-    x = _HALF * (_SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x)
+    x = HALF * (_SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x)
     s, p, q = x * x, _OVER, _UNDER
     over = x * (p[0] + s * (p[1] + s * (p[2] + s * (p[3] + s * p[4]))))
     under = q[0] + s * (q[1] + s * (q[2] + s * (q[3] + s * q[4])))
@@ -61,119 +63,130 @@ def _schedule(lengths: Array, order: Array, reverse: bool) -> tuple[Array, Array
 
 @kernel
 def _forward(
-    x: Array, lengths: Array, order: Array, reverse: bool,
+    x: Array, lengths: Array, order: Array, side: int,
     w_input: Array, w_hidden: Array, b_input: Array, b_hidden: Array, out: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
-    size = w_hidden.shape[1]
-    starts, rows, times = _schedule(lengths, order, reverse)
-    frames, before = empty(len(rows), x.shape[2]), empty(len(rows), size)
-    for at in range(len(rows)):
-        copy(x[rows[at], times[at]], frames[at])
-    # Each row of gates ends up as: reset, update, candidate, the hidden state's term in the candidate.
-    gates = empty(len(rows), 4 * size + _SKEW)
-    matmul(frames, transposed(w_input), gates[:, : 3 * size], False)
+    """One direction: side 0 runs forwards and side 1 backwards. `out` is [batch, time, 2, size]."""
+    inputs, size = w_input.shape[1], w_hidden.shape[1]
+    starts, rows, times = _schedule(lengths, order, side == 1)
+    count, b_in, b_hid = len(rows), b_input.reshape(3, size), b_hidden.reshape(3, size)
+    frames, before, gates = stack(1, count, inputs)[0], stack(1, count, size)[0], stack(4, count, size)
+    for at in range(count):
+        b, t = rows[at], times[at]
+        for i in range(inputs):
+            frames[at, i] = x[b, t, i]
+    w_gate_t, w_hidden_t = stack(1, inputs, size)[0], stack(1, size, 3 * size)[0]
+    for g in range(3):
+        transpose(w_input[g * size : (g + 1) * size], w_gate_t)
+        matmul(frames, w_gate_t, gates[g], False)
+    transpose(w_hidden, w_hidden_t)
 
-    w_hidden_t, recurrent = transposed(w_hidden), empty(len(x), 3 * size)
+    recurrent = stack(len(x), 3, size)
+    recurrent_rows = recurrent.reshape(len(x), 3 * size)
     clear(recurrent.ravel())
     clear(before[: starts[1]].ravel())
-    side = size if reverse else 0
     for step in range(len(starts) - 2):
         first, running = starts[step], starts[step + 1] - starts[step]
         if step:
-            matmul(before[first : first + running], w_hidden_t, recurrent[:running], False)
+            matmul(before[first : first + running], w_hidden_t, recurrent_rows, False)
         for slot in range(running):
             at = first + slot
-            gate, term, previous = gates[at], recurrent[slot], before[at]
-            for j in range(2 * size):
-                gate[j] = _HALF + _HALF * _tanh(_HALF * (gate[j] + term[j] + b_input[j] + b_hidden[j]))
-            reset, update, candidate, hidden = gate, gate[size:], gate[2 * size :], gate[3 * size :]
-            term, b_term, b_candidate = term[2 * size :], b_hidden[2 * size :], b_input[2 * size :]
-            state = out[rows[at], times[at], side : side + size]
+            b, t = rows[at], times[at]
+            for g in range(_CANDIDATE):
+                for j in range(size):
+                    total = gates[g, at, j] + recurrent[slot, g, j] + b_in[g, j] + b_hid[g, j]
+                    gates[g, at, j] = HALF + HALF * _tanh(HALF * total)
             for j in range(size):
-                hidden[j] = term[j] + b_term[j]
+                gates[_TERM, at, j] = recurrent[slot, _CANDIDATE, j] + b_hid[_CANDIDATE, j]
             for j in range(size):
-                candidate[j] = _tanh(candidate[j] + b_candidate[j] + reset[j] * hidden[j])
+                total = gates[_CANDIDATE, at, j] + b_in[_CANDIDATE, j]
+                gates[_CANDIDATE, at, j] = _tanh(total + gates[_RESET, at, j] * gates[_TERM, at, j])
             for j in range(size):
-                state[j] = candidate[j] + update[j] * (previous[j] - candidate[j])
+                candidate = gates[_CANDIDATE, at, j]
+                out[b, t, side, j] = candidate + gates[_UPDATE, at, j] * (before[at, j] - candidate)
             if at + running < starts[step + 2]:
-                copy(state, before[at + running])
+                for j in range(size):
+                    before[at + running, j] = out[b, t, side, j]
     for b in range(len(x)):
         for t in range(lengths[b], x.shape[1]):
-            clear(out[b, t, side : side + size])
+            for j in range(size):
+                out[b, t, side, j] = 0
     return frames, before, gates
 
 
 @kernel
 def _backward(
-    d_out: Array, lengths: Array, order: Array, reverse: bool, w_input: Array, w_hidden: Array,
+    d_out: Array, lengths: Array, order: Array, side: int, w_input: Array, w_hidden: Array,
     frames: Array, before: Array, gates: Array,
     d_w_input: Array, d_w_hidden: Array, d_b_input: Array, d_b_hidden: Array, d_x: Array,
 ) -> None:  # fmt: skip
-    size = w_hidden.shape[1]
-    starts, rows, times = _schedule(lengths, order, reverse)
-    d_gates, d_states, d_biases = empty(*gates.shape), empty(len(lengths), size), empty(1, 4 * size)[0]
+    count, size = before.shape
+    starts, rows, times = _schedule(lengths, order, side == 1)
+    d_gates, d_states, d_biases = stack(4, count, size), stack(1, len(lengths), size)[0], stack(1, 4, size)[0]
     clear(d_states.ravel())
-    clear(d_biases)
-    side = size if reverse else 0
+    clear(d_biases.ravel())
     for step in range(len(starts) - 3, -1, -1):
         first, running = starts[step], starts[step + 1] - starts[step]
         for slot in range(running):
             at = first + slot
-            gate, d_gate, d_state, previous = gates[at], d_gates[at], d_states[slot], before[at]
-            reset, update, candidate, hidden = gate, gate[size:], gate[2 * size :], gate[3 * size :]
-            d_update, d_candidate, d_hidden = d_gate[size:], d_gate[2 * size :], d_gate[3 * size :]
-            add(d_out[rows[at], times[at], side : side + size], d_state)
+            b, t = rows[at], times[at]
             for j in range(size):
-                d_candidate[j] = d_state[j] * (_ONE - update[j]) * (_ONE - candidate[j] * candidate[j])
+                d_states[slot, j] += d_out[b, t, side, j]
             for j in range(size):
-                d_state[j] *= update[j]
-                d_update[j] = d_state[j] * (previous[j] - candidate[j]) * (_ONE - update[j])
+                candidate, d_new = gates[_CANDIDATE, at, j], d_states[slot, j] * (ONE - gates[_UPDATE, at, j])
+                d_gates[_CANDIDATE, at, j] = d_new * (ONE - candidate * candidate)
             for j in range(size):
-                d_hidden[j] = d_candidate[j] * reset[j]
+                update, gap = gates[_UPDATE, at, j], before[at, j] - gates[_CANDIDATE, at, j]
+                d_kept = d_states[slot, j] * update
+                d_states[slot, j], d_gates[_UPDATE, at, j] = d_kept, d_kept * gap * (ONE - update)
             for j in range(size):
-                d_gate[j] = d_hidden[j] * hidden[j] * (_ONE - reset[j])
-            add(d_gate[: 4 * size], d_biases)
-        if step:
-            now = d_gates[first : first + running]
-            matmul(now[:, : 2 * size], w_hidden[: 2 * size], d_states[:running], True)
-            matmul(now[:, 3 * size : 4 * size], w_hidden[2 * size :], d_states[:running], True)
+                reset, term = gates[_RESET, at, j], gates[_TERM, at, j]
+                d_term = d_gates[_CANDIDATE, at, j] * reset
+                d_gates[_TERM, at, j], d_gates[_RESET, at, j] = d_term, d_term * term * (ONE - reset)
+            for g in range(4):
+                for j in range(size):
+                    d_biases[g, j] += d_gates[g, at, j]
+        for g in range(3 if step else 0):
+            d_hidden = d_gates[_TERM if g == _CANDIDATE else g, first : first + running]
+            matmul(d_hidden, w_hidden[g * size :], d_states, True)
 
-    later = starts[1]  # The first step's hidden state is zero.
-    matmul(d_gates[later:, : 2 * size].T, before[later:], d_w_hidden[: 2 * size], False)
-    matmul(d_gates[later:, 3 * size : 4 * size].T, before[later:], d_w_hidden[2 * size :], False)
-    matmul(d_gates[:, : 3 * size].T, frames, d_w_input, False)
-    copy(d_biases[: 3 * size], d_b_input)
-    copy(d_biases[: 2 * size], d_b_hidden)
-    copy(d_biases[3 * size :], d_b_hidden[2 * size :])
-    d_frames = empty(*frames.shape)
-    matmul(d_gates[:, : 3 * size], w_input, d_frames, False)
-    for at in range(len(rows)):
-        add(d_frames[at], d_x[rows[at], times[at]])
+    later, d_frames = starts[1], stack(1, count, frames.shape[1])[0]  # The first step's hidden state is zero.
+    for g in range(3):
+        h = _TERM if g == _CANDIDATE else g
+        matmul(d_gates[g].T, frames, d_w_input[g * size :], False)
+        matmul(d_gates[g], w_input[g * size :], d_frames, g > 0)
+        matmul(d_gates[h, later:].T, before[later:], d_w_hidden[g * size :], False)
+        for j in range(size):
+            d_b_input[g * size + j], d_b_hidden[g * size + j] = d_biases[g, j], d_biases[h, j]
+    for at in range(count):
+        b, t = rows[at], times[at]
+        for i in range(frames.shape[1]):
+            d_x[b, t, i] += d_frames[at, i]
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, lengths: Tensor, *parameters: Tensor) -> Tensor:
+        counts, frames = checked_lengths(x, lengths, parameters[0].shape[1]), array(x)
         out = x.new_empty(*x.shape[:2], 2 * parameters[1].shape[1])
-        counts = checked_lengths(x, lengths, parameters[0].shape[1])
-        ctx.rows = counts, np.argsort(-counts, kind="stable")
+        states = out.numpy().reshape(*x.shape[:2], 2, -1)
+        ctx.rows, ctx.input_shape = (counts, np.argsort(-counts, kind="stable")), x.shape
         ctx.kept = [
-            _forward(array(x), *ctx.rows, reverse, *map(array, own), out.numpy())
-            for reverse, own in ((False, parameters[:4]), (True, parameters[4:]))
+            _forward(frames, *ctx.rows, side, *map(array, parameters[4 * side : 4 * side + 4]), states)
+            for side in (0, 1)
         ]
-        ctx.input_shape = x.shape
         ctx.save_for_backward(*parameters)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        parameters = ctx.saved_tensors
+        parameters, d_states = ctx.saved_tensors, array(d_out).reshape(*d_out.shape[:2], 2, -1)
         d_x, gradients = d_out.new_zeros(ctx.input_shape), [d_out.new_empty(p.shape) for p in parameters]
-        for reverse in (True, False):
-            own = slice(4 * reverse, 4 * reverse + 4)
-            weights, results = map(array, parameters[own][:2]), map(array, (*gradients[own], d_x))
-            _backward(array(d_out), *ctx.rows, reverse, *weights, *ctx.kept[reverse], *results)
+        for side in (1, 0):
+            weights = map(array, parameters[4 * side : 4 * side + 2])
+            results = (result.numpy() for result in (*gradients[4 * side : 4 * side + 4], d_x))
+            _backward(d_states, *ctx.rows, side, *weights, *ctx.kept[side], *results)
         return d_x, None, *gradients
 
 

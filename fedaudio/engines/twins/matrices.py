@@ -17,6 +17,7 @@ from fedaudio.engines.twins.tile import (
 )
 
 Array = np.ndarray
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)  # A plain 1.0 would make a loop float64.
 
 # All of fastmath but the assumption that nothing is NaN or infinite: divergence must show.
 _OPTIONS = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy", "cache": True}
@@ -28,7 +29,7 @@ _Matrix = float32[:, :]
 
 
 def array(tensor: Tensor) -> Array:
-    return tensor.detach().contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)
 
 
 def checked_lengths(x: Tensor, lengths: Tensor, channels: int) -> Array:
@@ -43,17 +44,21 @@ def checked_lengths(x: Tensor, lengths: Tensor, channels: int) -> Array:
     return counts
 
 
-@numba.njit(float32[:, ::1](int64, int64), **_OPTIONS)
-def empty(rows: int, columns: int) -> Array:
-    """A matrix that starts on a cache line; numba's own arrays need not."""
-    memory = np.empty(rows * columns + 16, np.float32)
+@numba.njit(float32[:, :, ::1](int64, int64, int64), **_OPTIONS)
+def stack(count: int, rows: int, columns: int) -> Array:
+    """Uninitialised matrices that start on a cache line; numba's own arrays need not."""
+    size = count * rows * columns
+    memory = np.empty(size + 16, np.float32)
     skip = -int64(memory.ctypes.data) % 64 // 4
-    return memory[skip : skip + rows * columns].reshape(rows, columns)
+    return memory[skip : skip + size].reshape(count, rows, columns)
 
 
 @numba.njit(void(_Matrix, _Matrix, _Matrix, boolean), **_OPTIONS)
 def matmul(a: Array, b: Array, c: Array, accumulate: bool) -> None:
-    """c = a @ b, or c += a @ b. The rows of b and c must be contiguous; a may have any strides."""
+    """c = a @ b, or c += a @ b, on as many rows of b and c as `a` calls for.
+
+    The rows of b and c must be contiguous; `a` may have any strides.
+    """
     (rows, depth), columns = a.shape, b.shape[1]
     (a_row, a_step), b_step, c_row = a.strides, b.strides[0], c.strides[0]
     a_start, b_start, c_start = int64(a.ctypes.data), int64(b.ctypes.data), int64(c.ctypes.data)
@@ -77,10 +82,9 @@ def matmul(a: Array, b: Array, c: Array, accumulate: bool) -> None:
                 j += width
 
 
-@numba.njit(float32[:, ::1](float32[:, ::1]), **_OPTIONS)
-def transposed(matrix: Array) -> Array:
+@numba.njit(void(float32[:, ::1], float32[:, ::1]), **_OPTIONS)
+def transpose(matrix: Array, result: Array) -> None:
     rows, columns = matrix.shape
-    result = empty(columns, rows)
     source, target = int64(matrix.ctypes.data), int64(result.ctypes.data)
     whole_rows, whole_columns = rows - rows % LANES, columns - columns % LANES
     for i in range(0, whole_rows, LANES):
@@ -91,23 +95,10 @@ def transposed(matrix: Array) -> Array:
     for i in range(rows):
         for j in range(whole_columns if i < whole_rows else 0, columns):
             result[j, i] = matrix[i, j]
-    return result
 
 
-# Plain loops vectorise, and compile far faster than numba's slice assignment.
-@numba.njit(inline="always")
-def copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@numba.njit(inline="always")
-def add(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] += source[i]
-
-
-@numba.njit(inline="always")
+@kernel
 def clear(target: Array) -> None:
+    """A plain loop compiles far faster than numba's slice assignment."""
     for i in range(len(target)):
         target[i] = 0

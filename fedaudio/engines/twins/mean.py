@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedaudio.engines.twins.matrices import Array, add, array, checked_lengths, clear, kernel
+from fedaudio.engines.twins.matrices import Array, array, checked_lengths, clear, kernel
 from fedaudio.training.layers import MaskedMean
 
 
@@ -15,7 +15,8 @@ def _forward(x: Array, lengths: Array, out: Array) -> None:
     for b in range(len(x)):
         clear(out[b])
         for t in range(lengths[b]):
-            add(x[b, t], out[b])
+            for j in range(x.shape[2]):
+                out[b, j] += x[b, t, j]
         for j in range(x.shape[2]):
             out[b, j] /= np.float32(lengths[b])
 
