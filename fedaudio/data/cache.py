@@ -74,7 +74,7 @@ class FeatureCache:
     def _write(self, entry: Path, clips: int, chunks: Iterable[Chunk], keep: set[str]) -> None:
         shutil.rmtree(entry, ignore_errors=True)
         entry.mkdir()
-        rest = []
+        rest: list[tuple[np.ndarray, ...]] = []
         with (entry / "frames.f32").open("wb") as frames:
             for chunk in chunks:
                 if not rest:

@@ -58,6 +58,6 @@ class Extraction:
             np.ascontiguousarray(np.concatenate(features)),
             np.array([len(frames) for frames in features]),
             # In float64, so that a constant band is exactly its mean and normalises to zero.
-            np.float32([frames.mean(axis=0, dtype=np.float64) for frames in features]),
-            np.float32([frames.var(axis=0, dtype=np.float64) for frames in features]),
+            np.array([frames.mean(axis=0, dtype=np.float64) for frames in features], np.float32),
+            np.array([frames.var(axis=0, dtype=np.float64) for frames in features], np.float32),
         )

@@ -42,7 +42,7 @@ class ClientSettings(Options):
     lr: PositiveFloat = 0.1
     batch_size: PositiveInt = 16
     epochs: PositiveInt = 1
-    momentum: float = Field(0.0, ge=0, lt=1)
+    momentum: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
 
 

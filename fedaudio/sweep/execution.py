@@ -80,7 +80,8 @@ def _train(
         orchestrator.federation.load_state_dict(saved)
     send(lines)
     advance(len(lines))
-    rounds, unsent, saved_at = orchestrator.experiment.federation.rounds, [], time.monotonic()
+    rounds, saved_at = orchestrator.experiment.federation.rounds, time.monotonic()
+    unsent: list[Line] = []
     began = saved_at - (lines[-1]["seconds"] if lines else 0)
     for number in range(len(lines) + 1, rounds + 1):
         try:

@@ -58,7 +58,7 @@ def _annotations(corpus: Corpus) -> str:
 
 def _run(planned: PlannedCell, split: Split, contents: str, annotations: str, out: Path) -> Run:
     experiment = split.experiment
-    config = experiment.settings() | {"folds": [split.fold], "seeds": [split.seed]}
+    config: dict[str, Any] = experiment.settings() | {"folds": [split.fold], "seeds": [split.seed]}
     if experiment.dataset.landmarks:
         config["dataset"]["root"] = str(planned.root)
     code = [identity(component) for component in experiment.components()]

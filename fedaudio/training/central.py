@@ -20,7 +20,12 @@ def fit(module: Classifier, job: LocalJob, examples: Examples, device: str, memo
     keeper = _Keeper(memory)
     with _quiet_lightning():
         trainer = Trainer(
-            device, devices=1, max_epochs=1, barebones=True, callbacks=keeper, plugins=LightningEnvironment()
+            accelerator=device,
+            devices=1,
+            max_epochs=1,
+            barebones=True,
+            callbacks=keeper,
+            plugins=LightningEnvironment(),
         )
         try:
             trainer.fit(module.train(), job.batches(examples))

@@ -49,7 +49,7 @@ class LocalTrainer:
     def __init__(self, module: Classifier, examples: dict[str, Examples], device: str = "cpu") -> None:
         # Naming the environment stops Lightning from taking a Slurm job for distributed training.
         fabric = Fabric(accelerator=device, devices=1, plugins=LightningEnvironment())
-        self.module, self.examples, self.device = fabric.to_device(module), examples, fabric.device
+        self.module, self.examples, self.device = module.to(fabric.device), examples, fabric.device
         self.module.fabric = fabric
 
     def train(self, job: LocalJob, start: Weights, delta: Tensor) -> tuple[Tensor, float]:

@@ -27,8 +27,8 @@ from fedaudio.training.layers import BiGRU
 
 _SATURATED = np.float32(10)
 # Lambert's continued fraction for tanh, cut at nine terms, as a ratio of polynomials in x².
-_OVER = tuple(np.float32([34459425, 4729725, 135135, 990, 1]))
-_UNDER = tuple(np.float32([34459425, 16216200, 945945, 13860, 45]))
+_OVER = tuple(map(np.float32, (34459425, 4729725, 135135, 990, 1)))
+_UNDER = tuple(map(np.float32, (34459425, 16216200, 945945, 13860, 45)))
 
 # The gates, in torch's order, and then the hidden state's term in the candidate.
 _RESET, _UPDATE, _CANDIDATE, _TERM = range(4)

@@ -32,7 +32,7 @@ class WeightsAndBiases(fedaudio.Tracker):
             disable_git=True,
             save_code=False,
         )
-        mode = wandb.setup(settings).settings.mode
+        mode: Any = wandb.setup(settings).settings.mode
         if mode == "online" and not wandb.login(prompt=False, verify=False):
             mode = "offline"
         if mode != "online":
