@@ -21,6 +21,7 @@ from .federation import Federation as Federation
 from .federation import Update as Update
 from .federation import Updates as Updates
 from .hookspecs import hookimpl as hookimpl
+from .progress import say as say
 from .registry import register as register
 from .results.record import RunRecord as RunRecord
 from .results.sweep import Results as Results

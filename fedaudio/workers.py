@@ -4,11 +4,13 @@ import gc
 import importlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import loky
 import torch
@@ -18,17 +20,21 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRES
 _ENVIRONMENT = KEEP_FREED_MEMORY | {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _IDLE_SECONDS = 600
 
+_versions: dict[str, set[int]] = {}
+
 
 class Workers:
     """Started on first use, and kept between calls."""
 
     def __init__(self, count: int | None = None) -> None:
         self.count: int = count or loky.cpu_count(only_physical_cores=True)
+        # loky replaces its workers when these arguments change, so none runs outdated code.
+        self._arguments = os.getpid(), tuple(sys.path), _count_edits()
 
     @contextmanager
     def pool(self) -> Iterator[Executor]:
         executor = loky.get_reusable_executor(
-            self.count, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT
+            self.count, timeout=_IDLE_SECONDS, initializer=_start, initargs=self._arguments, env=_ENVIRONMENT
         )
         try:
             yield executor
@@ -49,7 +55,16 @@ def single_threaded() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _start(parent: int) -> None:
+def _count_edits() -> int:
+    """How many changes have been seen in the files of imported modules, as when a notebook reloads one."""
+    for module in list(sys.modules.values()):
+        with suppress(KeyError, OSError, TypeError):
+            file = vars(module)["__file__"]
+            _versions.setdefault(file, set()).add(Path(file).stat().st_mtime_ns)
+    return sum(len(seen) - 1 for seen in _versions.values())
+
+
+def _start(parent: int, *_: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     torch.set_num_threads(1)

@@ -33,10 +33,14 @@ def identity(component: Component) -> str:
     return digest(type(component).__name__, code, component.model_dump(mode="json", exclude={"root"}))
 
 
-@functools.cache
 def _source_digest(cls: type) -> str:
     try:
         return digest(inspect.getsource(sys.modules[cls.__module__]))
     except (OSError, TypeError, KeyError):
-        # Code typed into a notebook cannot be compared, so nothing it made is trusted once it is redefined.
-        return uuid.uuid4().hex
+        return _token(cls)
+
+
+@functools.cache
+def _token(cls: type) -> str:
+    """Code typed into a notebook cannot be compared, so nothing it made is trusted once it is redefined."""
+    return uuid.uuid4().hex

@@ -1,8 +1,8 @@
 """Picks the engine, and trusts a fast path only once it has matched the reference on this machine."""
 
 import copy
-import pickle
 
+import cloudpickle
 import numpy as np
 import torch
 
@@ -16,7 +16,7 @@ from fedaudio.experiment.schema import ClientSettings
 from fedaudio.progress import say
 from fedaudio.training.local import LocalJob
 from fedaudio.training.module import Classifier
-from fedaudio.training.weights import Weights
+from fedaudio.training.weights import Weights, flatten
 from fedaudio.workers import Workers
 
 TOLERANCE = 1e-4
@@ -45,15 +45,16 @@ class EngineChoice:
     def start(self, module: Classifier, examples: dict[str, Examples]) -> Engine:
         if self.engine == "reference" or self.device == "cuda":
             return ReferenceEngine(module, examples, self.device)
-        tuned = with_twins(module)
+        try:
+            cloudpickle.dumps(module)
+            tuned = with_twins(module)
+        except Exception as error:
+            self._fall_back(f"The model cannot be sent to a worker ({error})", "the reference engine")
+            return ReferenceEngine(module, examples)
         if fault := _disagreement(module, tuned, examples):
             self._fall_back(f"The tuned layers {fault}", "the model's own layers")
             tuned = module
-        try:
-            return ProcessesEngine(tuned, examples, self.workers)
-        except (pickle.PicklingError, TypeError) as error:
-            self._fall_back(f"The model cannot be sent to a worker ({error})", "the reference engine")
-            return ReferenceEngine(module, examples)
+        return ProcessesEngine(tuned, examples, self.workers)
 
     def _fall_back(self, reason: str, fallback: str) -> None:
         if self.engine != "auto":
@@ -63,16 +64,21 @@ class EngineChoice:
 
 def _disagreement(module: Classifier, tuned: Classifier, examples: dict[str, Examples]) -> str | None:
     """Takes a step both ways. Rounding can tip a near tie in a ReLU or a maximum, so it tries thrice."""
-    start = Weights.of(module)
-    reference, candidate = (ReferenceEngine(copy.deepcopy(each), examples) for each in (module, tuned))
     for attempt in range(3):
         ids = np.random.default_rng(attempt).integers(len(examples["train"]), size=3)
-        jobs = [LocalJob(ids, np.zeros_like(ids), ClientSettings(lr=1.0), attempt)]
-        expected = reference.train(jobs, [start]).deltas
+        job = LocalJob(ids, np.zeros_like(ids), ClientSettings(), attempt)
+        expected = _gradient(module, examples, job)
         try:
-            error = float((candidate.train(jobs, [start]).deltas - expected).norm() / expected.norm())
+            error = (_gradient(tuned, examples, job) - expected).norm()
         except Exception as failure:
-            return f"cannot run this model ({type(failure).__name__}: {str(failure).partition(chr(10))[0]})"
-        if error <= TOLERANCE:
+            return f"cannot run this model ({' '.join(str(failure).split())})"
+        if error <= TOLERANCE * expected.norm():
             return None
-    return f"differ from the reference by {error:.0e}"
+    return f"differ from the reference by {error / expected.norm():.0e}"
+
+
+def _gradient(module: Classifier, examples: dict[str, Examples], job: LocalJob) -> torch.Tensor:
+    """Not the update, in which an optimizer such as Adam would magnify rounding."""
+    engine = ReferenceEngine(copy.deepcopy(module), examples)
+    engine.train([job], [Weights.of(module)])
+    return flatten((p.grad for p in engine.module.parameters() if p.grad is not None), torch.float32)

@@ -16,7 +16,7 @@ from fedaudio.training.module import Classifier
 
 def fit(module: Classifier, job: LocalJob, examples: Examples, device: str, memory: dict[int, Any]) -> float:
     """Returns the mean loss. The optimizer starts from the state in `memory`, and leaves its own there."""
-    module.settings = job.settings
+    module.settings, module.fabric = job.settings, None
     keeper = _Keeper(memory)
     with _quiet_lightning():
         trainer = Trainer(
