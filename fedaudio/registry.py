@@ -1,6 +1,9 @@
 """Finds plugins, through the `fedaudio` entry-point group."""
 
 import functools
+import inspect
+from collections.abc import Mapping
+from importlib.metadata import entry_points
 from typing import NamedTuple
 
 import pluggy
@@ -32,7 +35,14 @@ KINDS = {
 def manager() -> pluggy.PluginManager:
     plugins = pluggy.PluginManager("fedaudio")
     plugins.add_hookspecs(hookspecs)
-    plugins.load_setuptools_entrypoints("fedaudio")
+    for entry in entry_points(group="fedaudio"):
+        try:
+            plugins.register(entry.load(), entry.name)
+        except Exception as error:
+            raise UserError(
+                f"The plugin {entry.name} cannot be loaded ({type(error).__name__}: {error}). "
+                f'Uninstall its package, or trace the fault with: python -c "import {entry.module}"'
+            ) from error
     return plugins
 
 
@@ -54,11 +64,16 @@ def available(kind: str) -> dict[str, type[Component]]:
     classes: dict[str, type[Component]] = {}
     owners: dict[str, str] = {}
     for implementation in getattr(manager().hook, hook).get_hookimpls():
-        owner = implementation.plugin_name
-        for name, component in implementation.function().items():
+        owner, offered = implementation.plugin_name, implementation.function()
+        if not isinstance(offered, Mapping):
+            raise UserError(f"{hook}, of the plugin {owner}, must return a dict of names and classes.")
+        for name, component in offered.items():
             if name in classes:
                 raise UserError(f"The plugins {owners[name]} and {owner} both offer the {kind} name {name}.")
             if not (isinstance(component, type) and issubclass(component, base)):
                 raise UserError(f"{name}, of the plugin {owner}, must subclass fedaudio.{base.__name__}.")
+            if inspect.isabstract(component):
+                missing = ", ".join(sorted(component.__abstractmethods__))
+                raise UserError(f"{name}, of the plugin {owner}, must define {missing}.")
             classes[name], owners[name] = component, owner
     return classes
