@@ -6,12 +6,12 @@ from typing import Any
 from fedaudio.experiment.draft import flattened
 
 # Keys that say where data lies or how a run is shown.
-_INCIDENTAL = ("dataset.root", "targets", "trackers")
+_INCIDENTAL = ("dataset.root.", "targets.", "trackers.")
 
 
 def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys and values, less those that cannot change a result."""
-    return {key: value for key, value in flattened(settings).items() if not key.startswith(_INCIDENTAL)}
+    return {key: value for key, value in flattened(settings).items() if not f"{key}.".startswith(_INCIDENTAL)}
 
 
 def varying_keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -21,11 +21,10 @@ def varying_keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def show(value: Any) -> str:
-    return (
-        f"{value:g}"
-        if isinstance(value, float) and value != 1 and float(f"{value:g}") == value
-        else str(value)
-    )
+    """10.0 as 10, but 1.0 as it is: as a cohort, it means all clients."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) and value != 1 else str(value)
 
 
 def differences(settings: Mapping[str, Any], reference: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """Settings before validation: layers of TOML, each value remembering where it was written."""
 
 import copy
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -47,6 +48,11 @@ class Draft:
                 self._merge(target[name], value, (*at, name), origin)
             else:
                 target[name] = value
+
+
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. Unlike Path.expanduser, it leaves `~typo` alone, to be reported as not found."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def parse_assignment(text: str, option: str) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fedaudio.components.base import Options
 from fedaudio.errors import UserError, suggest
-from fedaudio.experiment.draft import Draft, Origin
+from fedaudio.experiment.draft import Draft, Origin, user_path
 from fedaudio.experiment.validation import parse
 
 BENCHMARKS = Path(str(resources.files("fedaudio_benchmarks")))
@@ -31,16 +31,16 @@ class _Directions(Options):
     title: str | None = None
     label: str | None = None
     baseline: bool = False
-    paper: PaperFigures | None = None
+    paper: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DraftCell:
     draft: Draft
     title: str | None = None
     label: str | None = None
-    family: tuple[int, ...] = ()
-    """The same for cells that share a `cells` list, and so a baseline."""
+    position: tuple[int, ...] = ()
+    """Its index in each `cells` list around it, from the outside in."""
     is_baseline: bool = False
     paper: tuple[PaperFigures, Draft] | None = None
     """The paper's figures, and the settings that they belong to."""
@@ -48,7 +48,7 @@ class DraftCell:
 
 def locate(name: str | Path, folder: Path = Path()) -> Path:
     """A file, or else the shipped benchmark of that name."""
-    path = folder / Path(name).expanduser()
+    path = folder / user_path(name)
     if path.is_file():
         return path
     shipped = {file.stem: file for file in BENCHMARKS.glob("*.toml") if file.stem not in ("defaults", "demo")}
@@ -86,8 +86,13 @@ def _expand(
 ) -> list[DraftCell]:
     """Each inherited cell, under the file that `table` extends, its own keys, and each of its `cells`."""
     directions = {name: value for name, value in table.items() if name in _Directions.model_fields}
-    own = parse(_Directions, directions, (), Draft().overlaid(directions, origin))
+    written = Draft().overlaid(directions, origin)
+    own = parse(_Directions, directions, (), written)
+    figures = parse(PaperFigures, own.paper, ("paper",), written) if own.paper else None
     settings = {name: value for name, value in table.items() if name not in (*directions, "cells")}
+    if "cells" in table and (own.baseline or own.paper):
+        key = "baseline" if own.baseline else "paper"
+        raise UserError(f"{origin.name}: {key}: belongs to a single cell, not to one that has cells.")
     if own.extends:
         try:
             parent = locate(own.extends, origin.folder)
@@ -98,7 +103,7 @@ def _expand(
     cells = []
     for cell in inherited:
         draft = cell.draft.overlaid(settings, origin)
-        paper = (own.paper, draft) if own.paper else cell.paper
+        paper = (figures, draft) if figures else cell.paper
         label, is_baseline = own.label or cell.label, own.baseline or cell.is_baseline
         cells.append(replace(cell, draft=draft, label=label, is_baseline=is_baseline, paper=paper))
     if "cells" in table:
@@ -112,12 +117,9 @@ def _expand_children(
     if not (isinstance(children, list) and children and all(isinstance(c, Mapping) for c in children)):
         raise UserError(f"{origin.name}: cells: should be a list of tables, each under [[cells]].")
     cells = []
-    for p, parent in enumerate(parents):
-        # The paper's figures, and being a baseline, belong to one setting and are not handed down.
-        start = replace(parent, family=(*parent.family, p), is_baseline=False, paper=None)
-        for c, child in enumerate(children):
-            expanded = _expand(child, origin, [start], chain)
-            if len(expanded) > 1:
-                expanded = [replace(cell, family=(*cell.family, -1 - c)) for cell in expanded]
-            cells += expanded
+    for parent in parents:
+        for index, child in enumerate(children):
+            # The paper's figures, and being a baseline, belong to one setting and are not handed down.
+            start = replace(parent, position=(*parent.position, index), is_baseline=False, paper=None)
+            cells += _expand(child, origin, [start], chain)
     return cells

@@ -1,18 +1,18 @@
-"""A file's cells as the command line asks for them: overridden, picked, labelled and validated."""
+"""A file's cells as the command line asks for them: picked, overridden, validated and labelled."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedaudio.errors import UserError, suggest
-from fedaudio.experiment.comparison import decisive, differences, show, varying_keys
+from fedaudio.experiment.comparison import decisive, differences
 from fedaudio.experiment.demo import miniature
 from fedaudio.experiment.draft import Draft, Origin, nested
 from fedaudio.experiment.files import DraftCell, PaperFigures, locate, read_cells
+from fedaudio.experiment.labels import check_placeholders, label_rows
+from fedaudio.experiment.picking import corpus_of, find_baselines, pick
 from fedaudio.experiment.schema import Experiment
-from fedaudio.experiment.validation import validate
+from fedaudio.experiment.validation import lacks_option, validate
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Paper:
 class Cell:
     experiment: Experiment
     corpus: str
-    """The dataset that the file names; in a demo, the one that generated audio stands in for."""
+    """The dataset's name; in a demo, the one that generated audio stands in for."""
     label: str
     baseline: "Cell | None" = None
     paper: Paper | None = None
@@ -48,44 +48,58 @@ def load_table(
     demo: bool = False,
 ) -> Table:
     located = source if isinstance(source, Mapping) else locate(source)
-    drafts = read_cells(located)
-    name = (located.stem if isinstance(located, Path) else "experiment") + ("-demo" if demo else "")
+    stem, file = (
+        (located.stem, str(located)) if isinstance(located, Path) else ("experiment", "the experiment")
+    )
+    name = f"{stem}-demo" if demo else stem
+    written = read_cells(located)
+    baselines = find_baselines(written, file)
+    asked = pick(written, [only] if isinstance(only, str) else only, where or {})
+    wanted = {*asked, *map(baselines.get, asked)}
+    picked = [cell for cell in written if cell in wanted]
 
-    def overridden(draft: Draft) -> Experiment:
-        return validate(draft.overlaid(nested((overrides or {}).items()), Origin("--set")))
+    drafts = [_demo(cell, written) if demo else cell.draft for cell in picked]
+    experiments = dict(zip(picked, map(validate, _overridden(drafts, overrides or {})), strict=True))
+    settings = {cell: decisive(experiment.settings()) for cell, experiment in experiments.items()}
+    keys = set().union(*settings.values(), *(decisive(cell.draft.values) for cell in written))
+    check_placeholders(picked, keys, file)
+    corpora = {cell: corpus_of(cell) if demo else experiments[cell].names["dataset"] for cell in picked}
+    labels: dict[DraftCell, str] = {}
+    for corpus in set(corpora.values()):
+        labels |= label_rows(
+            {cell: settings[cell] for cell in picked if corpora[cell] == corpus}, where or ()
+        )
 
-    # In a demo, --only and --where refer to the full-size cells, and --set to the small ones.
-    asked = [validate(cell.draft) if demo else overridden(cell.draft) for cell in drafts]
-    corpora = [experiment.names["dataset"] for experiment in asked]
-    experiments = asked
-    if demo:
-        firsts = [asked[corpora.index(corpus)] for corpus in corpora]
-        experiments = list(map(overridden, map(miniature, [cell.draft for cell in drafts], asked, firsts)))
-
-    by_corpus: dict[str, list[dict[str, Any]]] = {}
-    for corpus, experiment in zip(corpora, experiments, strict=True):
-        by_corpus.setdefault(corpus, []).append(decisive(experiment.settings()))
-    varying = {corpus: varying_keys(settings) for corpus, settings in by_corpus.items()}
-    cells = [
-        Cell(experiment, corpus, _label(cell, experiment, varying[corpus]), paper=_paper(cell, experiment))
-        for cell, experiment, corpus in zip(drafts, experiments, corpora, strict=True)
-    ]
-    wanted = {key: value if isinstance(value, list) else [value] for key, value in (where or {}).items()}
-    picked = _pick(_with_baselines(cells, drafts), asked, [only] if isinstance(only, str) else only, wanted)
-    return Table(name, drafts[0].title or name, picked)
+    cells: dict[DraftCell, Cell] = {}
+    for cell in sorted(picked, key=lambda cell: not cell.is_baseline):
+        baseline = cells[baselines[cell]] if cell in baselines else None
+        cells[cell] = Cell(
+            experiments[cell], corpora[cell], labels[cell], baseline, _paper(cell, experiments[cell])
+        )
+    title, *other_titles = {cell.title for cell in picked}
+    return Table(name, title if title and not other_titles else name, [cells[cell] for cell in picked])
 
 
-def _label(cell: DraftCell, experiment: Experiment, varying: list[str]) -> str:
-    own = decisive(experiment.settings())
-    if cell.label:
-        return re.sub(r"\{([\w.]+)\}", lambda key: show(own.get(key[1], "-")), cell.label)
-    if cell.is_baseline:
-        return "baseline"
-    return ", ".join(f"{key}={show(own[key])}" for key in varying if key in own) or own["algorithm.name"]
+def _demo(cell: DraftCell, written: Sequence[DraftCell]) -> Draft:
+    first = next(other for other in written if corpus_of(other) == corpus_of(cell))
+    return miniature(cell.draft, validate(cell.draft), validate(first.draft))
+
+
+def _overridden(drafts: Sequence[Draft], overrides: Mapping[str, Any]) -> list[Draft]:
+    """A plugin's option goes to the cells whose plugin has it. If none has, validation refuses it."""
+
+    def overlaid(draft: Draft, skipped: set[str]) -> Draft:
+        return draft.overlaid(
+            nested(item for item in overrides.items() if item[0] not in skipped), Origin("--set")
+        )
+
+    lacking = [{key for key in overrides if lacks_option(overlaid(draft, set()), key)} for draft in drafts]
+    unknown = set.intersection(*lacking)
+    return [overlaid(draft, keys - unknown) for draft, keys in zip(drafts, lacking, strict=True)]
 
 
 def _paper(cell: DraftCell, experiment: Experiment) -> Paper | None:
-    if not cell.paper:
+    if not cell.paper or experiment.dataset.synthetic:
         return None
     figures, published = cell.paper[0], validate(cell.paper[1])
     if published.names["dataset"] != experiment.names["dataset"]:
@@ -95,41 +109,3 @@ def _paper(cell: DraftCell, experiment: Experiment) -> Paper | None:
         dict(zip(published.general.targets, figures.rounds, strict=False)),
         differences(experiment.settings(), published.settings()),
     )
-
-
-def _with_baselines(cells: list[Cell], drafts: list[DraftCell]) -> list[Cell]:
-    baselines: dict[tuple[int, ...], Cell] = {}
-    for cell, draft in zip(cells, drafts, strict=True):
-        if draft.is_baseline and baselines.setdefault(draft.family, cell) is not cell:
-            raise UserError("Two cells of one list have `baseline = true`. A list has one baseline at most.")
-    return [
-        cell if draft.is_baseline else replace(cell, baseline=baselines.get(draft.family))
-        for cell, draft in zip(cells, drafts, strict=True)
-    ]
-
-
-def _pick(
-    cells: list[Cell], asked: list[Experiment], only: Sequence[str], where: Mapping[str, Sequence[Any]]
-) -> list[Cell]:
-    corpora = {cell.corpus for cell in cells}
-    for name in only:
-        if name not in corpora:
-            raise UserError(f"--only: no cell uses the dataset {name}. {suggest(name, corpora)}")
-    settings = [decisive(experiment.settings()) for experiment in asked]
-    for key, values in where.items():
-        present = [each[key] for each in settings if key in each]
-        if not present:
-            raise UserError(f"--where: no cell has the key {key}. {suggest(key, set().union(*settings))}")
-        for value in values:
-            if value not in present:
-                known = ", ".join(dict.fromkeys(map(show, present)))
-                raise UserError(f"--where: no cell has {key}={value}. The cells have: {known}.")
-    picked = [
-        cell
-        for cell, each in zip(cells, settings, strict=True)
-        if (not only or cell.corpus in only) and all(each.get(key) in values for key, values in where.items())
-    ]
-    if not picked:
-        raise UserError("No cell meets all of --only and --where.")
-    wanted = {*picked, *(cell.baseline for cell in picked)}
-    return [cell for cell in cells if cell in wanted]

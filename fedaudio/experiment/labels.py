@@ -1,0 +1,40 @@
+"""The names of a table's rows."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedaudio.errors import UserError, suggest
+from fedaudio.experiment.comparison import show, varying_keys
+from fedaudio.experiment.files import DraftCell
+
+_PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
+
+
+def check_placeholders(cells: Iterable[DraftCell], keys: set[str], source: str) -> None:
+    for cell in cells:
+        for key in _PLACEHOLDER.findall(cell.label or ""):
+            if key not in keys:
+                raise UserError(f"{source}: label: no cell has the key {key}. {suggest(key, keys)}")
+
+
+def label_rows(settings: Mapping[DraftCell, Mapping[str, Any]], shown: Iterable[str]) -> dict[DraftCell, str]:
+    """For one corpus's cells. Those without a label list the keys that vary, and the `shown` ones."""
+    keys = list(dict.fromkeys([*varying_keys(list(settings.values())), *shown]))
+    plain = {cell: _label(cell, own, keys) for cell, own in settings.items()}
+    labels = {}
+    for cell, label in plain.items():
+        namesakes = [settings[other] for other in plain if plain[other] == label]
+        extra = _assignments(settings[cell], varying_keys(namesakes))
+        labels[cell] = f"{label}, {extra}" if extra else label
+    return labels
+
+
+def _label(cell: DraftCell, own: Mapping[str, Any], keys: Iterable[str]) -> str:
+    if cell.label:
+        return _PLACEHOLDER.sub(lambda key: show(own.get(key[1], "-")), cell.label)
+    return "baseline" if cell.is_baseline else _assignments(own, keys) or own["algorithm.name"]
+
+
+def _assignments(own: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return ", ".join(f"{key}={show(own[key])}" for key in keys if key in own)
