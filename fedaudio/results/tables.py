@@ -3,9 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -15,6 +16,8 @@ from fedaudio.results.statistics import Arrival, Spread, arrival, drop, spread
 
 _METRICS = {"accuracy": "accuracy", "f1": "macro-F1"}
 _NOTHING = "-"
+_PROSE = ("Setting", "Runs")
+_WORD = len("diverged")
 
 Row = dict[str, str]
 """Text by column heading. A column with no text in any row is left out."""
@@ -38,13 +41,28 @@ def render(title: str, outcomes: Sequence[Outcome]) -> RenderableType:
 def table(rows: Iterable[Row]) -> list[RenderableType]:
     """A table, or none if there are no rows. Users' text stays text, and no figure is cut short."""
     rows = list(rows)
-    headings = [h for h in dict.fromkeys(h for row in rows for h in row) if any(row.get(h) for row in rows)]
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for position, heading in enumerate(headings):
-        result.add_column(Text(heading), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(row.get(heading, "")) for heading in headings))
-    return [Text(), result] if rows else []
+    return [Text(), _Fitted(rows)] if rows else []
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    rows: Sequence[Row]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
+        headings = dict.fromkeys(heading for row in self.rows for heading in row)
+        columns = {h: texts for h in headings if any(texts := [row.get(h, "") for row in self.rows])}
+        # Words fold before figures do. But rich crops what may not fold, so if room is short, all may.
+        widths = [_WORD if h in _PROSE else max(map(len, [h, *texts])) for h, texts in columns.items()]
+        roomy = sum(widths) + 2 * len(widths) <= options.max_width
+        result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+        for position, heading in enumerate(columns):
+            whole = roomy and heading not in _PROSE
+            result.add_column(
+                Text(heading), justify="right" if position else "left", overflow="fold", no_wrap=whole
+            )
+        for line in zip(*columns.values(), strict=True):
+            result.add_row(*map(Text, line))
+        yield result
 
 
 def _heading(outcome: Outcome) -> str:
@@ -89,13 +107,15 @@ def _rounds(outcome: Outcome, baseline: Outcome | None) -> Row:
 
 
 def _label(outcome: Outcome) -> str:
-    return outcome.cell.label + (" *" if outcome.paper and outcome.paper.figures.note else "")
+    paper = outcome.paper
+    marks = ("*" if paper.figures.note else "") + ("†" if paper.differences else "") if paper else ""
+    return f"{outcome.cell.label} {marks}".rstrip()
 
 
 def _percent(value: Spread | None) -> str:
     if value is None:
         return _NOTHING
-    return f"{100 * value.mean:.2f}" + ("" if value.deviation is None else f" ({100 * value.deviation:.2f})")
+    return f"{100 * value.mean:z.2f}" + ("" if value.deviation is None else f" ({100 * value.deviation:.2f})")
 
 
 def _arrival(own: Arrival | None, baseline: Arrival | None, rounds: int) -> str:
@@ -112,10 +132,14 @@ def _notes(section: Sequence[Outcome]) -> Iterable[str]:
     for outcome in section:
         if outcome.problem:
             notes.append(f"Not run: {outcome.problem}")
+        for record in outcome.records.values():
+            if message := record.facts().get("message"):
+                notes.append(f"{outcome.cell.label}, {record.facts()['status']}: {message}")
+                break  # The other repeats tend to end the same way.
         if outcome.corpus and outcome.corpus.partial:
             notes.append(f"Partial corpus ({outcome.corpus.partial}): not comparable with the paper.")
     if differences := dict.fromkeys(difference for paper in papers for difference in paper.differences):
-        notes.append(f"Not the paper's setting: {', '.join(differences)}.")
+        notes.append(f"† Not the paper's setting: {', '.join(differences)}.")
     notes += [f"* {paper.figures.note}" for paper in papers if paper.figures.note]
     return dict.fromkeys(notes)
 
