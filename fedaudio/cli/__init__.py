@@ -1,5 +1,8 @@
 """The command line. Everything heavy is imported inside the commands, so that `--help` is instant."""
 
+import io
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from fedaudio.errors import UserError
+from fedaudio.errors import Unavailable, UserError
 
 app = typer.Typer(
     help="The federated-learning benchmark for audio.",
@@ -64,8 +67,10 @@ def run(
             from fedaudio.sweep.preview import preview
 
             table = load_table(experiment, overrides, only or (), wanted, demo)
-            _console().print(preview(table.title, plan(table, data_folder(data), download=False)))
-            return
+            planned = plan(table, data_folder(data), download=False)
+            _console().print(preview(table.title, planned))
+            problems = [problem for each in planned for problem in each.problems]
+            raise typer.Exit(0 if all(isinstance(problem, Unavailable) for problem in problems) else 1)
 
         from fedaudio.sweep import api
 
@@ -88,8 +93,11 @@ def plugins(name: Annotated[str | None, typer.Argument(help="Show this plugin in
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Some locales have no α or ×.
     console = Console()
-    return console if console.is_terminal else Console(width=max(console.width, 110))
+    # A file or a pipe has no width, and rich's guess of 80 would fold the widest rows.
+    return console if console.is_terminal or "COLUMNS" in os.environ else Console(width=110)
 
 
 @contextmanager

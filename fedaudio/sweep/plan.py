@@ -9,7 +9,8 @@ import platformdirs
 from fedaudio.components.corpus import Corpus
 from fedaudio.components.dataset import Dataset
 from fedaudio.data.split import Split
-from fedaudio.errors import UserError
+from fedaudio.errors import Unavailable, UserError
+from fedaudio.experiment.draft import user_path
 from fedaudio.experiment.table import Cell, Table
 
 
@@ -21,11 +22,13 @@ class PlannedCell:
     weights: list[Path] = field(default_factory=list)
     splits: list[Split] = field(default_factory=list)
     problems: list[UserError] = field(default_factory=list)
+    unfetched: Unavailable | None = None
+    """In a plan without downloads: the weights that a real run would try to fetch."""
 
 
 def data_folder(given: str | Path | None) -> Path:
     chosen = given or os.environ.get("FEDAUDIO_DATA") or platformdirs.user_data_path("fedaudio")
-    return Path(chosen).expanduser().absolute()
+    return user_path(chosen).absolute()
 
 
 def plan(table: Table, data: Path, download: bool) -> list[PlannedCell]:
@@ -44,7 +47,11 @@ def plan(table: Table, data: Path, download: bool) -> list[PlannedCell]:
             for each in group:
                 each.weights = weights
         except UserError as problem:
-            report(group, problem)
+            if download or not isinstance(problem, Unavailable):
+                report(group, problem)
+                continue
+            for each in group:
+                each.unfetched = problem
     for each in planned:
         try:
             each.splits = _splits(each)
@@ -74,8 +81,11 @@ def problem_lines(planned: list[PlannedCell]) -> list[str]:
 
 
 def _load(dataset: Dataset, data: Path) -> tuple[Path, Corpus]:
-    root = dataset.find(data)
-    return root, dataset.load(root)
+    try:
+        root = dataset.find(data)
+        return root, dataset.load(root)
+    except OSError as error:
+        raise UserError(f"Cannot read the corpus: {error}") from error
 
 
 def _splits(planned: PlannedCell) -> list[Split]:

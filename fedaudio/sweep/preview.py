@@ -18,9 +18,13 @@ def preview(title: str, planned: list[PlannedCell]) -> RenderableType:
         parts += table(map(_row, section))
         needs = dict.fromkeys(str(problem) for each in section for problem in each.problems)
         parts += [Text(f"Not ready: {need}", "yellow") for need in needs]
+        weights = dict.fromkeys(str(each.unfetched) for each in section if each.unfetched)
+        parts += [Text(f"A dry run fetches nothing, but a real run will try. {need}") for need in weights]
     ready = [each for each in planned if not each.problems]
     runs = sum(len(each.splits) for each in ready)
-    return Group(*parts, Text(f"\nReady to run: {len(ready)} of {len(planned)} settings, {runs} runs."))
+    total = f"{len(ready)} of {len(planned)} settings, {runs} {'run' if runs == 1 else 'runs'}"
+    proviso = ", if the weights can be fetched" if any(each.unfetched for each in ready) else ""
+    return Group(*parts, Text(f"\nReady to run: {total}{proviso}."))
 
 
 def _corpus(planned: PlannedCell) -> str:
@@ -41,5 +45,5 @@ def _row(planned: PlannedCell) -> Row:
         "Rounds": str(experiment.federation.rounds),
         "Clients": "-".join(map(str, dict.fromkeys(populations[:1] + populations[-1:]))),
         "Features": experiment.names["features"],
-        "Ready": "no" if planned.problems else "yes",
+        "Ready": "no" if planned.problems else "if fetched" if planned.unfetched else "yes",
     }
