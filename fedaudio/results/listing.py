@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedaudio.experiment.comparison import decisive, varying_keys
 from fedaudio.results.record import RunRecord
-from fedaudio.storage import write_text
+from fedaudio.storage import digest, write_text
 
 _FIRST = ["dataset", "fold", "seed"]
 _LAST = ["metric", "final", "last10", "best", "status", "synthetic", "partial", "label_error_rate", "run"]
@@ -35,9 +35,17 @@ def list_runs(records: Iterable[RunRecord]) -> pd.DataFrame:
     return frame
 
 
-def write_results(out: Path) -> None:
-    """results.csv lists every run under `out`, whichever command made it."""
-    records = [RunRecord(path.parent) for path in sorted(out.glob("runs/*/run.json"))]
+def write_results(out: Path, current: Collection[RunRecord] = ()) -> None:
+    """results.csv lists the runs under `out`, whichever command made them.
+
+    Of runs that differ only in their code or data, it has the `current` one, or else the latest.
+    """
+    oldest_first = sorted(out.glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime_ns)
+    latest = {}
+    for record in sorted((RunRecord(path.parent) for path in oldest_first), key=current.__contains__):
+        config = record.config()
+        latest[digest(sorted(decisive(config).items()), config["dataset"].get("root"))] = record
+    records = sorted(latest.values(), key=lambda record: record.id)
     frame, text = list_runs(records), io.StringIO()
     cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
     csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in [list(frame), *cells])

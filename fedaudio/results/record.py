@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,32 +29,22 @@ class RunRecord:
 
     def config(self) -> dict[str, Any]:
         """config.toml: every setting, for this run's one fold and seed."""
-        return tomllib.loads((self.folder / "config.toml").read_text(encoding="utf-8"))
+        return self._read("config.toml", tomllib.loads)
 
     def facts(self) -> dict[str, Any]:
         """run.json: the status, and what the run found and ran on. Empty if it has not begun."""
-        path = self.folder / "run.json"
-        if not path.exists():
+        if not (self.folder / "run.json").exists():
             return {}
-        try:
-            facts = json.loads(path.read_text(encoding="utf-8"))
-        except ValueError as error:
-            raise UserError(
-                f"{path} is damaged ({error}). Move its folder away to repeat the run."
-            ) from error
+        facts = self._read("run.json", json.loads)
         if facts["format"] > FORMAT:
             raise UserError(f"{self.folder} was written by a newer FedAudio. Upgrade to read it.")
         return facts
 
     def rounds(self) -> list[Line]:
         """metrics.jsonl, less a last line that a kill cut short."""
-        path = self.folder / "metrics.jsonl"
-        try:
-            return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
-        except ValueError as error:
-            raise UserError(
-                f"{path} is damaged ({error}). Move its folder away to repeat the run."
-            ) from error
+        if not (self.folder / "metrics.jsonl").exists():
+            return []
+        return self._read("metrics.jsonl", lambda text: [json.loads(line) for line in text.split("\n")[:-1]])
 
     def curve(self) -> dict[int, float]:
         """The corpus's own metric, by evaluated round."""
@@ -100,6 +90,15 @@ class RunRecord:
         lines = lines[: saved["round"] if saved else 0]
         write_text(self.folder / "metrics.jsonl", _as_text(lines))
         return saved, lines
+
+    def _read(self, name: str, parse: Callable[[str], Any]) -> Any:
+        path = self.folder / name
+        try:
+            return parse(path.read_text(encoding="utf-8"))
+        except ValueError as error:
+            raise UserError(
+                f"{path} is damaged ({error}). Move its folder away to repeat the run."
+            ) from error
 
 
 def _as_text(lines: Iterable[Line]) -> str:

@@ -53,7 +53,7 @@ def run(
     try:
         _execute_all(runs, table.name, choice)
     finally:
-        write_results(folder)
+        write_results(folder, {each.record for each in runs})
     return Results(table.title, folder, [_outcome(each, runs) for each in planned])
 
 

@@ -118,5 +118,8 @@ def test_a_plugin_that_is_edited_and_reloaded_runs_as_it_now_is(run, register, t
         (tmp_path / "flat_features.py").write_text(source.format(width))
         sys.modules.pop("flat_features", None)
         register(features={"flat": importlib.import_module("flat_features").Flat})
-        sizes.append(len(checkpoint(run({"features.name": "flat"}).records[0])["parameters"]))
+        (record,) = run({"features.name": "flat"}).records
+        sizes.append(len(checkpoint(record)["parameters"]))
     assert sizes[1] - sizes[0] == 10 * 3 * 8  # Ten more inputs, three taps, eight outputs.
+    assert len(list(tmp_path.glob("out/runs/*"))) == 2
+    assert pd.read_csv(tmp_path / "out/results.csv").run.tolist() == [record.id]

@@ -50,10 +50,9 @@ class Apc(fedaudio.Features):
     def _locate(self, download: bool) -> Path:
         if self.checkpoint is None:
             return published_checkpoint(download)
-        path = self.checkpoint.expanduser()
-        if not path.is_file():
-            raise fedaudio.Unavailable(f"The APC checkpoint {path} is not a file. {WAYS_ON}")
-        return path
+        if not self.checkpoint.is_file():
+            raise fedaudio.UserError(f"The APC checkpoint {self.checkpoint} is not a file. {WAYS_ON}")
+        return self.checkpoint
 
 
 class Encoder(nn.Module):
@@ -90,7 +89,7 @@ def published_checkpoint(download: bool) -> Path:
         return Path(cached)
     if not download:
         raise fedaudio.Unavailable(
-            f"The APC weights are not on this machine, and downloads are off. {WAYS_ON}"
+            f"The APC weights are not here yet. A run downloads them. If it cannot: {WAYS_ON}"
         )
     try:
         return Path(huggingface_hub.hf_hub_download(REPOSITORY, FILENAME))

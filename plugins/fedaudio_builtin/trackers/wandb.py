@@ -51,7 +51,7 @@ class WeightsAndBiases(fedaudio.Tracker):
 
         settings = wandb.Settings(silent=True, **_PRIVATE)
         mode = wandb.setup(settings).settings.mode
-        arguments = self._arguments(run) | {"settings": settings}
+        arguments: dict[str, Any] = self._arguments(run) | {"settings": settings}
         if mode == "online" and not _unreachable.is_set():
             try:
                 if wandb.login(prompt=False, verify=True):

@@ -154,7 +154,7 @@ def test_weights_that_cannot_be_had_give_the_ways_on(hub, download):
 
 
 def test_a_missing_file_is_named(hub, tmp_path):
-    with pytest.raises(fedaudio.Unavailable, match=r"absent\.ckpt"):
+    with pytest.raises(fedaudio.UserError, match=r"absent\.ckpt"):
         Apc(checkpoint=tmp_path / "absent.ckpt").files(download=True)
     hub.assert_not_called()
 
