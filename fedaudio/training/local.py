@@ -48,9 +48,9 @@ class LocalTrainer:
 
     def __init__(self, module: Classifier, examples: dict[str, Examples], device: str = "cpu") -> None:
         # Naming the environment stops Lightning from taking a Slurm job for distributed training.
-        fabric = Fabric(accelerator=device, devices=1, plugins=LightningEnvironment())
+        self._fabric = fabric = Fabric(accelerator=device, devices=1, plugins=LightningEnvironment())
         self.module, self.examples, self.device = module.to(fabric.device), examples, fabric.device
-        self.module.fabric = fabric
+        self.module.fabric = fabric  # For `self.log`. The module holds it only weakly.
 
     def train(self, job: LocalJob, start: Weights, delta: Tensor) -> tuple[Tensor, float]:
         """Writes the change in the parameters to `delta`. Returns the buffers, and the mean loss."""

@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import numpy as np
@@ -66,6 +67,13 @@ def test_a_users_own_step_and_draws_are_the_same_on_both_engines():
     tuned, reference = (change_after(2, engine=name, model=own) for name in ("processes", "reference"))
     assert relative_error(tuned, reference) < 1e-4
     assert relative_error(change_after(2, model=model_of(layers)), reference) > 0.1
+
+
+def test_a_module_can_log_after_garbage_is_collected():
+    own = model_of(lambda width, classes: OwnStep(Pooled(nn.Linear(width, classes))))
+    with running(model=own) as orchestrator:
+        gc.collect()
+        assert orchestrator.run_round(1)["train/loss"] > 0
 
 
 def test_updates_that_an_algorithm_keeps_are_not_overwritten():
