@@ -3,6 +3,7 @@
 import functools
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class ProcessesEngine(Engine):
         (self._folder / "run").write_bytes(run)
         columns = len(Weights.of(module).parameters)
         self._starts, self._deltas = SharedRows(self._folder, columns), SharedRows(self._folder, columns)
+        with workers.pool() as pool:  # So that their start is no part of the first round's time.
+            wait([pool.submit(_prepare, self._folder) for _ in range(workers.count)])
 
     def train(self, jobs: Sequence[LocalJob], starts: Sequence[Weights]) -> Trained:
         lengths = self.examples["train"].lengths
@@ -107,6 +110,10 @@ class _Worker:
 
 
 _worker = functools.lru_cache(maxsize=1)(_Worker)
+
+
+def _prepare(folder: Path) -> None:
+    _worker(folder)
 
 
 def _train(

@@ -63,6 +63,7 @@ class RunRecord:
 
     def begin(self, config: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         write_text(self.folder / "config.toml", tomli_w.dumps(config))
+        (self.folder / "error.txt").unlink(missing_ok=True)
         self.note(format=FORMAT, **facts)
 
     def note(self, **facts: Any) -> None:
