@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 import uuid
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,6 +21,9 @@ class Options(BaseModel):
 class Component(Options):
     """A plugin class: its fields are its TOML options, and its docstring is its help."""
 
+    incidental: ClassVar[set[str]] = set()
+    """Options that cannot change a result."""
+
     @property
     def context(self) -> RoundContext:
         """The round in progress. Only algorithms and aggregators run inside one."""
@@ -27,10 +31,12 @@ class Component(Options):
 
 
 def identity(component: Component) -> str:
-    """A digest of the component's options and code. Where its corpus happens to lie is no part of it."""
+    """A digest of the component's options and code."""
     lineage = [cls for cls in type(component).__mro__ if issubclass(cls, Component)]
     code = [_source_digest(cls) for cls in lineage if not cls.__module__.startswith("fedaudio.")]
-    return digest(type(component).__name__, code, component.model_dump(mode="json", exclude={"root"}))
+    return digest(
+        type(component).__name__, code, component.model_dump(mode="json", exclude=component.incidental)
+    )
 
 
 def _source_digest(cls: type) -> str:

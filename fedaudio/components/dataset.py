@@ -20,6 +20,7 @@ class Dataset(Component):
     root: Path | None = None
     """The corpus's folder. By default it is looked for in the data folder."""
 
+    incidental: ClassVar[set[str]] = {"root"}
     folder: ClassVar[str] = ""
     """The corpus's usual folder name. Any name that contains it matches, case and punctuation aside."""
     landmarks: ClassVar[tuple[str, ...]] = ()

@@ -14,7 +14,7 @@ from fedaudio.components.noise import Noise
 from fedaudio.data.cache import Chunk, FeatureCache, FeatureSet
 from fedaudio.data.survey import map_chunks
 from fedaudio.errors import UserError
-from fedaudio.randomness import keyed_rng
+from fedaudio.randomness import keyed_rng, keyed_seed
 from fedaudio.storage import digest
 from fedaudio.workers import Workers
 
@@ -47,7 +47,9 @@ class Extraction:
         for clip in clips:
             waveform = self.dataset.read(clip)
             for name, model in self.noise.items():
-                waveform = model.corrupt_audio(waveform, keyed_rng(self.seed, "audio noise", name, clip.id))
+                key = self.seed, "audio noise", name, clip.id
+                torch.default_generator.manual_seed(keyed_seed(*key))  # For plugins that draw with torch.
+                waveform = model.corrupt_audio(waveform, keyed_rng(*key))
             waveforms.append(waveform)
         features = [frames.float().numpy() for frames in self.features.extract(waveforms)]
         for clip, frames in zip(clips, features, strict=True):

@@ -1,5 +1,6 @@
 """Reads a corpus once, to name its bad files before any training and to fingerprint its audio."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -35,18 +36,18 @@ def fingerprint(dataset: Dataset, corpus: Corpus, workers: Workers) -> str:
     """A digest of the audio, the same for any copy of it. It is remembered until a file is touched."""
     clips = corpus.clips
     listing = digest(identity(dataset), [(clip.id, clip.span) for clip in clips])
-    memo = cache_folder() / "fingerprints" / digest(listing, [_stamp(clip.path) for clip in clips])
-    if memo.exists():
+    stamps = [_stamp(clip.path) for clip in clips]
+    if dataset.synthetic and not any(clip.path for clip in clips):
+        return listing  # Generated audio is all in the options and the code.
+    memo = cache_folder() / "fingerprints" / digest(listing, stamps)
+    if all(stamps) and memo.exists():
         return memo.read_text()
-    stored = [clip for clip in clips if clip.path]
     digests, faults = [], []
-    for chunk_digests, chunk_faults in map_chunks(
-        partial(_check, dataset), stored, workers, "Checking audio"
-    ):
-        digests += chunk_digests
-        faults += chunk_faults
+    for some_digests, some_faults in map_chunks(partial(_check, dataset), clips, workers, "Checking audio"):
+        digests += some_digests
+        faults += some_faults
     if faults:
-        count = f"{len(faults):,} of {len(stored):,} clips"
+        count = f"{len(faults):,} of {len(clips):,} clips"
         raise UserError(f"{count} cannot be read. Mend or remove them:\n{first_few(faults, 5)}")
     result = digest(listing, digests)
     memo.parent.mkdir(parents=True, exist_ok=True)
@@ -66,8 +67,10 @@ def _check(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[str], list[str
     digests, faults = [], []
     for clip in clips:
         try:
-            dataset.read(clip)
-            digests.append(file_digest(clip.path) if clip.path else "")
+            samples = dataset.read(clip).numpy()
+            digests.append(
+                file_digest(clip.path) if clip.path else hashlib.sha256(samples.tobytes()).hexdigest()
+            )
         except UserError as error:
             faults.append(str(error))
     return digests, faults

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import torch
 
 import fedaudio
 from fedaudio.data.split import Split
@@ -101,6 +102,39 @@ def test_a_replaced_file_gives_new_features_and_a_new_run_but_a_touched_one_does
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert run() != first
     assert run().rounds()[0]["test/loss"] != first.rounds()[0]["test/loss"]
+
+
+class Archive(Tones):
+    def load(self, root):
+        corpus = super().load(root)
+        return dataclasses.replace(corpus, clips=[dataclasses.replace(c, path=None) for c in corpus.clips])
+
+    def read(self, clip):
+        return fedaudio.read_audio(self.root / f"{clip.id}.wav")
+
+
+def test_audio_that_a_dataset_reads_for_itself_is_fingerprinted_too(tones, tmp_path):
+    dataset = Archive(root=tmp_path)
+    arguments = dataset, dataset.load(tmp_path), Workers(2)
+    before = fingerprint(*arguments)
+    assert fingerprint(*arguments) == before
+    write_tone(tmp_path / "0.wav", 5000)
+    assert fingerprint(*arguments) != before
+
+
+class Hum(fedaudio.Noise):
+    root: float
+
+    def corrupt_audio(self, waveform, rng):
+        return waveform + self.root * torch.randn_like(waveform)
+
+
+def test_a_users_noise_is_keyed_by_all_its_options_and_repeatable_with_torchs_generator(tiny, register):
+    register(noise_models={"hum": Hum})
+    quiet, loud = (split(tiny, {"noise.hum.root": level}) for level in (0.1, 0.2))
+    assert quiet.extraction("train").key("") != loud.extraction("train").key("")
+    first, second = (quiet.extraction("train").chunk(quiet.corpus.clips[:1]).frames for _ in range(2))
+    np.testing.assert_array_equal(first, second)
 
 
 def test_very_short_and_silent_clips_are_trained_on_and_scored(tones, tmp_path):
