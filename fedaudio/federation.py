@@ -1,6 +1,7 @@
 """The calls that an algorithm writes its round with. Every engine serves them."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -105,7 +106,7 @@ class Federation:
 
     def aggregate(self, updates: Updates, weights: Tensor | None = None) -> Update:
         """Combine with the experiment's aggregator. `weights` default to the clients' sizes, on any scale."""
-        shares = (updates.sizes if weights is None else weights).double()
+        shares = torch.as_tensor(updates.sizes if weights is None else weights, dtype=torch.float64)
         shares = shares / shares.sum()
         rng = np.random.default_rng(self._seed("aggregate"))
         context = replace(
@@ -115,11 +116,16 @@ class Federation:
             class_counts=updates.class_counts,
         )
         with within(context):
-            delta = self._aggregator.aggregate(updates.deltas, shares.float(), rng)
+            delta = torch.as_tensor(self._aggregator.aggregate(updates.deltas, shares.float(), rng))
+        if delta.shape != updates.deltas.shape[1:]:
+            plugin = type(self._aggregator).__name__
+            raise UserError(f"{plugin} must give one update, [parameters], not {list(delta.shape)}.")
         return Update(delta, shares @ updates.buffers)
 
     def server_step(self, update: Update) -> None:
         """Move the global model with the algorithm's server optimizer. Buffers bypass it."""
+        if not isinstance(update, Update):
+            raise UserError("`server_step` takes what `aggregate` gives: fedaudio.Update(delta, buffers).")
         self._parameters.copy_(self.weights.parameters)
         self._parameters.grad = -update.delta.float()
         self._optimizer.step()
@@ -142,6 +148,7 @@ class Federation:
         self._loss_sum, self._examples_trained = 0.0, 0
 
     def state_dict(self) -> dict[str, Any]:
+        _check_storable(self.state, "federation.state")
         return {
             "parameters": self.weights.parameters,
             "buffers": self.weights.buffers,
@@ -178,3 +185,16 @@ def _for_each(clients: Sequence[int], given: Any) -> list[Any]:
     if len(values) != len(clients):
         raise UserError(f"`train` got {len(values)} weights or settings for {len(clients)} clients.")
     return values
+
+
+def _check_storable(value: Any, name: str) -> None:
+    """Anything else could be saved, but not loaded again without running code."""
+    if type(value) in (dict, OrderedDict, list, tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_storable(key, f"A key of {name}")
+            _check_storable(item, f"{name}[{key!r}]")
+    elif not (isinstance(value, Tensor) or type(value) in (bool, int, float, str, type(None))):
+        kind = f"{type(value).__module__}.{type(value).__name__}"
+        raise UserError(
+            f"{name} is a {kind}, which a checkpoint cannot hold. Use a tensor or a Python number."
+        )

@@ -11,6 +11,7 @@ from fedaudio.components.context import RoundContext, within
 from fedaudio.data.split import FederatedData
 from fedaudio.engines.base import Engine
 from fedaudio.engines.choice import EngineChoice
+from fedaudio.errors import UserError
 from fedaudio.experiment.schema import Experiment
 from fedaudio.federation import Federation
 from fedaudio.randomness import keyed_seed
@@ -63,8 +64,18 @@ def orchestrate(
         torch.default_generator.manual_seed(keyed_seed(seed, "model"))
         network = experiment.model.build(data.train.width, data.classes)
         module = network if isinstance(network, Classifier) else Classifier(network)
+        _check_logits(module, data)
         engine = choice.start(module, {"train": data.train, "test": data.test})
         try:
             yield Orchestrator(experiment, data, seed, engine)
         finally:
             engine.close()
+
+
+@torch.no_grad()
+def _check_logits(module: Classifier, data: FederatedData) -> None:
+    batch = data.train.batch(np.zeros(2, np.int64), np.full(2, -1))
+    if (shape := list(module.eval().predict_step(batch, 0).shape)) != [2, data.classes]:
+        raise UserError(
+            f"The model gives {shape} for 2 clips of {data.classes} classes, not [clips, classes]."
+        )

@@ -24,7 +24,7 @@ _bars = Progress(
 
 
 def say(message: str, style: str | None = None) -> None:
-    console.print(message, style=style, soft_wrap=True)
+    console.print(message, style=style, soft_wrap=not console.is_terminal)
 
 
 @contextmanager

@@ -51,6 +51,10 @@ def register(plugin: object, name: str = "script") -> None:
     if manager().has_plugin(name):
         manager().unregister(name=name)
     manager().register(plugin, name)
+    if not manager().get_hookcallers(plugin):
+        raise UserError(
+            f"{plugin} has no hook. Register the module that holds your @fedaudio.hookimpl function."
+        )
 
 
 def available(kind: str) -> dict[str, type[Component]]:

@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 import fedaudio
+from fedaudio.registry import manager
 
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1")
 os.environ.pop("FEDAUDIO_DATA", None)
@@ -51,7 +52,7 @@ def register():
         fedaudio.register(type("Plugin", (), hooks), "test")
 
     yield add
-    add()
+    manager().unregister(name="test")
 
 
 def _returning(names):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,6 +75,7 @@ def run(
 
         from fedaudio.sweep import api
 
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's way to say Ctrl-C.
         results = api.run(
             experiment, set=overrides, only=only or (), where=wanted, out=out, data=data,
             device=device, engine=engine, workers=workers, demo=demo,
@@ -84,7 +86,9 @@ def run(
 
 
 @app.command()
-def plugins(name: Annotated[str | None, typer.Argument(help="Show this plugin in full.")] = None) -> None:
+def plugins(
+    name: Annotated[str | None, typer.Argument(help="Show this plugin, or kind, in full.")] = None,
+) -> None:
     """List the installed plugins and their options."""
     with _plain_errors():
         from fedaudio.cli.catalogue import describe, overview

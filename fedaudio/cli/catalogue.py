@@ -32,8 +32,10 @@ def describe(name: str) -> RenderableType:
     catalogue = {kind: available(kind) for kind in KINDS}
     parts: list[RenderableType] = []
     for kind, classes in catalogue.items():
-        if cls := classes.get(name):
-            parts += [Text(f"{name} ({kind})", "bold"), Text(_help(cls))]
+        for known, cls in sorted(classes.items()):
+            if name not in (known, kind):
+                continue
+            parts += [Text("\n" * bool(parts) + f"{known} ({kind})", "bold"), Text(_help(cls))]
             for option, field in cls.model_fields.items():
                 parts += [
                     Text(f"\n  {_option(option, field)}", "cyan"),

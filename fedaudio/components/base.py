@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from fedaudio.components.context import RoundContext, current_round
+from fedaudio.errors import UserError
 from fedaudio.storage import digest
 
 
@@ -23,6 +24,14 @@ class Component(Options):
 
     incidental: ClassVar[set[str]] = set()
     """Options that cannot change a result."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if current_round.get(None):
+            raise UserError(
+                f"{type(self).__name__}.{name} would leak into other runs and be lost on a resume. "
+                "An algorithm keeps what lasts in federation.state."
+            )
+        super().__setattr__(name, value)
 
     @property
     def context(self) -> RoundContext:

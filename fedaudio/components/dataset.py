@@ -54,8 +54,12 @@ class Dataset(Component):
             found = [copy for path in named for copy in self._copies(path, _DEPTHS)]
             found = found or list(self._copies(data, _DEPTHS[:1]))
         if not found:
-            where = f"in {root}" if root else f"as {data / self.folder}"
-            raise Unavailable(f"Not found {where}. {self.how_to_get}".strip())
+            where, reason = root or data / self.folder, ""
+            if where.is_dir():
+                reason = f", where nothing matches {' or '.join(self.landmarks)}"
+            elif not where.parent.exists():
+                reason = ", and the folder above it does not exist"
+            raise Unavailable(f"Not found in {where}{reason}. {self.how_to_get}".strip())
         if len({path.resolve() for path in found}) > 1:  # A link to a copy is not another copy.
             copies = first_few([str(path) for path in found])
             raise UserError(f"There are several copies. Choose one with dataset.root:\n{copies}")

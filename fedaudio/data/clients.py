@@ -32,5 +32,14 @@ def corrupt_labels(
     for name, model in noise.items():
         for client, own in enumerate(members(owners)):
             rng = keyed_rng(seed, "label noise", name, fold, client)
-            given[own] = model.corrupt_labels(given[own], classes, rng)
+            noisy = np.asarray(model.corrupt_labels(given[own], classes, rng))
+            if (
+                noisy.shape != own.shape
+                or noisy.dtype.kind not in "iu"
+                or not 0 <= noisy.min() <= noisy.max() < classes
+            ):
+                raise UserError(
+                    f"{type(model).__name__} must give an integer below {classes} for each label."
+                )
+            given[own] = noisy
     return given

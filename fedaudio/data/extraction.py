@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fedaudio.components.base import identity
 from fedaudio.components.corpus import Clip
@@ -43,19 +44,16 @@ class Extraction:
 
     @torch.no_grad()
     def chunk(self, clips: Sequence[Clip]) -> Chunk:
-        waveforms = []
-        for clip in clips:
-            waveform = self.dataset.read(clip)
-            for name, model in self.noise.items():
-                key = self.seed, "audio noise", name, clip.id
-                torch.default_generator.manual_seed(keyed_seed(*key))  # For plugins that draw with torch.
-                waveform = model.corrupt_audio(waveform, keyed_rng(*key))
-            waveforms.append(waveform)
-        features = [frames.float().numpy() for frames in self.features.extract(waveforms)]
-        for clip, frames in zip(clips, features, strict=True):
-            if frames.ndim != 2 or not len(frames) or not np.isfinite(frames).all():
-                plugin = type(self.features).__name__
-                raise UserError(f"{plugin} must give finite [frames, width], and did not for {clip.id}.")
+        extracted = self.features.extract([self._waveform(clip) for clip in clips])
+        features = [
+            _checked(frames, ("frames", "width"), self.features, clip).numpy()
+            for clip, frames in zip(clips, extracted, strict=True)
+        ]
+        if len(widths := {frames.shape[1] for frames in features}) > 1:
+            plugin = type(self.features).__name__
+            raise UserError(
+                f"{plugin} must give [frames, width] of one width, not {min(widths)} to {max(widths)}."
+            )
         return Chunk(
             np.ascontiguousarray(np.concatenate(features)),
             np.array([len(frames) for frames in features]),
@@ -63,3 +61,22 @@ class Extraction:
             np.array([frames.mean(axis=0, dtype=np.float64) for frames in features], np.float32),
             np.array([frames.var(axis=0, dtype=np.float64) for frames in features], np.float32),
         )
+
+    def _waveform(self, clip: Clip) -> Tensor:
+        waveform = _checked(self.dataset.read(clip), ("samples",), self.dataset, clip)
+        for name, model in self.noise.items():
+            key = self.seed, "audio noise", name, clip.id
+            torch.default_generator.manual_seed(keyed_seed(*key))  # For plugins that draw with torch.
+            waveform = _checked(model.corrupt_audio(waveform, keyed_rng(*key)), ("samples",), model, clip)
+        return waveform
+
+
+def _checked(value: object, axes: tuple[str, ...], plugin: object, clip: Clip) -> Tensor:
+    """What a plugin gave, as float32."""
+    if isinstance(value, Tensor | np.ndarray):
+        tensor = torch.as_tensor(value, dtype=torch.float32)
+        if tensor.ndim == len(axes) and tensor.numel() and np.isfinite(tensor.numpy()).all():
+            return tensor
+    raise UserError(
+        f"{type(plugin).__name__} must give finite [{', '.join(axes)}], and did not for {clip.id}."
+    )

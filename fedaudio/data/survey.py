@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from fedaudio.components.base import identity
 from fedaudio.components.corpus import Clip, Corpus
 from fedaudio.components.dataset import Dataset
@@ -67,7 +69,7 @@ def _check(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[str], list[str
     digests, faults = [], []
     for clip in clips:
         try:
-            samples = dataset.read(clip).numpy()
+            samples = np.asarray(dataset.read(clip))
             digests.append(
                 file_digest(clip.path) if clip.path else hashlib.sha256(samples.tobytes()).hexdigest()
             )

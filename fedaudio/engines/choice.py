@@ -11,7 +11,7 @@ from fedaudio.engines.base import Engine
 from fedaudio.engines.processes import ProcessesEngine
 from fedaudio.engines.reference import ReferenceEngine
 from fedaudio.engines.twins import with_twins
-from fedaudio.errors import UserError, suggest
+from fedaudio.errors import UserError
 from fedaudio.experiment.schema import ClientSettings
 from fedaudio.progress import say
 from fedaudio.training.local import LocalJob
@@ -31,7 +31,7 @@ class EngineChoice:
             ("device", device, ("auto", "cpu", "cuda")),
         ):
             if value not in valid:
-                raise UserError(f"There is no {option} named {value}. {suggest(value, valid)}")
+                raise UserError(f"There is no {option} named {value}. Choose from: {', '.join(valid)}.")
         if workers is not None and workers < 1:
             raise UserError(f"There must be at least one worker, not {workers}.")
         if device == "auto":

@@ -13,6 +13,7 @@ from fedaudio.experiment.draft import Draft, Origin, user_path
 from fedaudio.experiment.validation import parse
 
 BENCHMARKS = Path(str(resources.files("fedaudio_benchmarks")))
+DEFAULTS = Origin("the defaults", BENCHMARKS)
 
 
 class PaperFigures(Options):
@@ -67,7 +68,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_cells(source: Path | Mapping[str, Any]) -> list[DraftCell]:
-    defaults = [DraftCell(Draft().overlaid(read_toml(BENCHMARKS / "defaults.toml"), Origin("the defaults")))]
+    defaults = [DraftCell(Draft().overlaid(read_toml(BENCHMARKS / "defaults.toml"), DEFAULTS))]
     if isinstance(source, Path):
         return _expand_file(source, defaults, ())
     return _expand(source, Origin("the experiment"), defaults, ())

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedaudio.errors import UserError, suggest
 from fedaudio.experiment.comparison import show, varying_keys
-from fedaudio.experiment.files import DraftCell
+from fedaudio.experiment.files import DEFAULTS, DraftCell
 
 _PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
 
@@ -19,9 +19,13 @@ def check_placeholders(cells: Iterable[DraftCell], keys: set[str], source: str) 
 
 
 def label_rows(settings: Mapping[DraftCell, Mapping[str, Any]], shown: Iterable[str]) -> dict[DraftCell, str]:
-    """For one corpus's cells. Those without a label list the keys that vary, and the `shown` ones."""
-    keys = list(dict.fromkeys([*varying_keys(list(settings.values())), *shown]))
-    plain = {cell: _label(cell, own, keys) for cell, own in settings.items()}
+    """For one corpus's cells. Those without a label list their own keys that vary, and the `shown` ones."""
+    varying, plain = varying_keys(list(settings.values())), {}
+    for cell, own in settings.items():
+        written = [
+            key for key in varying if cell.draft.origins.get(tuple(key.split(".")), DEFAULTS) != DEFAULTS
+        ]
+        plain[cell] = _label(cell, own, dict.fromkeys([*written, *shown]))
     labels = {}
     for cell, label in plain.items():
         namesakes = [settings[other] for other in plain if plain[other] == label]

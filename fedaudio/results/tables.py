@@ -34,7 +34,8 @@ def render(title: str, outcomes: Sequence[Outcome]) -> RenderableType:
         if any(outcome.records for outcome in section):
             parts += table(_drops(outcome, baseline) for outcome, baseline in pairs if baseline)
             parts += table(_rounds(*pair) for pair in pairs if pair[0].cell.experiment.general.targets)
-        parts += [Text(f" {note}", "yellow") for note in _notes(section)]
+        if notes := "\n".join(_notes(section)):
+            parts.append(Text(f"\n{notes}", "yellow"))
     return Group(*parts, Text("\n" + " ".join(_legend(outcomes)), "dim"))
 
 

@@ -19,7 +19,7 @@ def preview(title: str, planned: list[PlannedCell]) -> RenderableType:
         needs = dict.fromkeys(str(problem) for each in section for problem in each.problems)
         parts += [Text(f"Not ready: {need}", "yellow") for need in needs]
         weights = dict.fromkeys(str(each.unfetched) for each in section if each.unfetched)
-        parts += [Text(f"A dry run fetches nothing, but a real run will try. {need}") for need in weights]
+        parts += [Text(need) for need in weights]
     ready = [each for each in planned if not each.problems]
     runs = sum(len(each.splits) for each in ready)
     total = f"{len(ready)} of {len(planned)} settings, {runs} {'run' if runs == 1 else 'runs'}"

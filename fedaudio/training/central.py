@@ -30,9 +30,7 @@ def fit(module: Classifier, job: LocalJob, examples: Examples, device: str, memo
         try:
             trainer.fit(module.train(), job.batches(examples))
         except SystemExit:
-            if trainer.interrupted and not trainer.received_sigterm:
-                raise KeyboardInterrupt from None  # The Trainer turns Ctrl-C into an exit.
-            raise SystemExit(143) from None
+            raise KeyboardInterrupt from None  # The Trainer turns an interruption into a plain exit.
     return float(keeper.loss_sum) / (len(job.ids) * job.settings.epochs)
 
 

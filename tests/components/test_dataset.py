@@ -66,7 +66,7 @@ def test_a_link_is_not_a_second_copy(tmp_path):
 
 
 def test_a_missing_corpus_says_where_it_belongs_and_how_to_get_it(tmp_path):
-    with pytest.raises(Unavailable, match=r"absent/Bird-Song\. Ask the birds\."):
+    with pytest.raises(Unavailable, match=r"absent/Bird-Song, .* does not exist\. Ask the birds\."):
         Birds().find(tmp_path / "absent")
 
 

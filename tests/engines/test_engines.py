@@ -111,9 +111,9 @@ def test_a_model_that_cannot_be_copied_runs_on_the_reference_engine(capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"engine": "proceses"}, "Did you mean processes"),
+        ({"engine": "proceses"}, "processes"),
         ({"workers": 0}, "at least one"),
-        ({"device": "gpu"}, "cpu"),
+        ({"device": "gpu"}, "cuda"),
     ],
 )
 def test_bad_choices(arguments, message):

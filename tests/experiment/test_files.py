@@ -59,7 +59,7 @@ def test_cells_share_the_keys_above_them_and_not_each_others():
         (0.5, 2),
         (0.5, 1),
     ]
-    assert (first.label, second.label) == ("client.epochs=2", "client.epochs=1")
+    assert (first.label, second.label) == ("client.epochs=2", "fedavg")
 
 
 def test_a_cell_is_compared_with_the_nearest_baseline_around_it():

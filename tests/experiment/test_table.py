@@ -96,6 +96,11 @@ def test_only_the_root_itself_is_incidental():
     assert decisive({"dataset": {"root": "a", "root_note": "C"}}) == {"dataset.root_note": "C"}
 
 
+def test_a_default_label_has_only_the_keys_that_the_cell_wrote():
+    cells = [{}, {"algorithm": {"name": "fedopt"}}, {"client": {"lr": 0.5}}]
+    assert labels({"cells": cells}) == ["fedavg", "algorithm.name=fedopt", "client.lr=0.5"]
+
+
 def test_a_demo_is_small_synthetic_and_without_the_papers_figures():
     table = load_table("table5", demo=True)
     assert (table.name, len(table.cells)) == ("table5-demo", 16)

@@ -3,11 +3,11 @@ import re
 import pytest
 from rich.console import Console
 
-from fedaudio import Corpus, Results, Unavailable, UserError
+from fedaudio import Clip, Corpus, Fold, Results, Unavailable, UserError
 from fedaudio.experiment.table import load_table
 from fedaudio.results.outcome import Outcome
 
-WHOLE = Corpus([], [], {}, "f1")
+WHOLE = Corpus([Clip("a", 0), Clip("b", 0)], ["class"], {1: Fold([0], [1])}, "f1")
 AT_10_DB = {"only": "crema_d", "where": {"noise.awgn.snr_db": 10}}
 
 
@@ -99,7 +99,9 @@ def test_where_the_corpus_lies_is_no_part_of_the_setting(results):
 
 
 def test_a_partial_corpus_gets_none_of_the_papers_figures(results):
-    partial = Corpus([], [], {}, "f1", partial="3 of 5 folds")
+    partial = Corpus(
+        [Clip("a", 0), Clip("b", 0)], ["class"], {1: Fold([0], [1])}, "f1", partial="3 of 5 folds"
+    )
     text = printed(results(load_table("table4", **AT_10_DB), [[0.5]], [[0.5]], corpus=partial))
     assert "Partial corpus (3 of 5 folds)" in text and "Paper" not in text
 
