@@ -1,7 +1,7 @@
 """Waveforms, through audio noise, to cached features."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from fedaudio.workers import Workers
 _VERSION = 1  # Raise it when decoding, or the layout of a cache entry, changes.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Extraction:
     """Everything that decides a clip's features. Its client and its fold are no part of that."""
 
@@ -30,11 +30,16 @@ class Extraction:
     features: Features
     noise: Mapping[str, Noise]
     seed: int
+    _plugins: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Taken now: if a plugin's file is edited later in the sweep, the workers still run the old code.
+        noise = [(name, identity(model), self.seed) for name, model in self.noise.items()]
+        self._plugins = digest(identity(self.features), noise)
 
     def key(self, contents: str) -> str:
         """`contents` stands for the audio, the choice of clips, and any weights."""
-        noise = [(name, identity(model), self.seed) for name, model in self.noise.items()]
-        return digest(_VERSION, contents, identity(self.features), noise)
+        return digest(_VERSION, contents, self._plugins)
 
     def cached(self, key: str, clips: Sequence[Clip], workers: Workers, keep: set[str]) -> FeatureSet:
         def compute() -> Iterator[Chunk]:

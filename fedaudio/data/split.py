@@ -71,11 +71,11 @@ class Split:
         covered = {
             s: np.unique(np.concatenate([getattr(f, s) for f in self.corpus.folds.values()])) for s in SIDES
         }
-        keys = {side: self.extraction(side).key(digest(contents, covered[side].tolist())) for side in SIDES}
+        keys = {side: self.extractions[side].key(digest(contents, covered[side].tolist())) for side in SIDES}
         examples = {}
         for side in SIDES:
             clips = [self.corpus.clips[i] for i in covered[side]]
-            features = self.extraction(side).cached(keys[side], clips, workers, set(keys.values()))
+            features = self.extractions[side].cached(keys[side], clips, workers, set(keys.values()))
             rows = np.searchsorted(covered[side], self._positions(side))
             speakers = [clips[row].speaker for row in rows]
             normalise = self.experiment.general.normalise
@@ -86,13 +86,15 @@ class Split:
             train, examples["test"], clients, labels, self._true_labels("test"), len(self.corpus.classes)
         )
 
-    def extraction(self, side: str) -> Extraction:
-        """Test audio stays clean."""
+    @functools.cached_property
+    def extractions(self) -> dict[str, Extraction]:
+        """By side. Test audio stays clean."""
         experiment = self.experiment
-        noise = {
-            name: model for name, model in experiment.noise.items() if model.changes_audio and side == "train"
+        noise = {name: model for name, model in experiment.noise.items() if model.changes_audio}
+        return {
+            "train": Extraction(experiment.dataset, experiment.features, noise, self.seed),
+            "test": Extraction(experiment.dataset, experiment.features, {}, self.seed),
         }
-        return Extraction(experiment.dataset, experiment.features, noise, self.seed)
 
     @functools.cached_property
     def _given_labels(self) -> np.ndarray:

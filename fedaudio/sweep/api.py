@@ -73,10 +73,10 @@ def _execute_all(runs: list[Run], table: str, choice: EngineChoice) -> None:
     # Runs that share features go together, so that the cache's cap never makes a set be computed twice.
     by_features: dict[str, list[Run]] = {}
     for each in waiting:
-        by_features.setdefault(each.split.extraction("train").key(each.contents), []).append(each)
+        by_features.setdefault(each.split.extractions["train"].key(each.contents), []).append(each)
     waiting = [each for group in by_features.values() for each in group]
 
-    work = sum(_work_a_round(each) * each.split.experiment.federation.rounds for each in waiting)
+    work = sum(_work_a_round(each) * _rounds_left(each) for each in waiting)
     with closing(Tracking()) as tracking, progress(f"All {len(waiting)} runs", work) as advance:
         for number, each in enumerate(waiting, 1):
             execute(each, table, choice, tracking, functools.partial(advance, _work_a_round(each)))
@@ -86,6 +86,10 @@ def _execute_all(runs: list[Run], table: str, choice: EngineChoice) -> None:
             else:
                 message = each.record.facts()["message"]
                 say(f"[{number}/{len(waiting)}] {each}: {summary['status']}: {message}", "red")
+
+
+def _rounds_left(run: Run) -> int:
+    return run.split.experiment.federation.rounds - len(run.record.rounds())
 
 
 def _work_a_round(run: Run) -> float:

@@ -46,7 +46,7 @@ def test_audio_noise_is_keyed_by_level_and_seed_and_spares_the_test_clips(tiny):
 
 def test_a_clips_noise_does_not_depend_on_its_neighbours(tiny):
     chosen = split(tiny, {"noise.awgn.snr_db": 0})
-    extraction, clips = chosen.extraction("train"), chosen.corpus.clips
+    extraction, clips = chosen.extractions["train"], chosen.corpus.clips
     alone = extraction.chunk(clips[2:3]).frames
     np.testing.assert_allclose(extraction.chunk(clips[:3]).frames[-len(alone) :], alone, atol=1e-3)
 
@@ -132,8 +132,8 @@ class Hum(fedaudio.Noise):
 def test_a_users_noise_is_keyed_by_all_its_options_and_repeatable_with_torchs_generator(tiny, register):
     register(noise_models={"hum": Hum})
     quiet, loud = (split(tiny, {"noise.hum.root": level}) for level in (0.1, 0.2))
-    assert quiet.extraction("train").key("") != loud.extraction("train").key("")
-    first, second = (quiet.extraction("train").chunk(quiet.corpus.clips[:1]).frames for _ in range(2))
+    assert quiet.extractions["train"].key("") != loud.extractions["train"].key("")
+    first, second = (quiet.extractions["train"].chunk(quiet.corpus.clips[:1]).frames for _ in range(2))
     np.testing.assert_array_equal(first, second)
 
 

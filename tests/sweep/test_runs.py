@@ -123,3 +123,29 @@ def test_a_plugin_that_is_edited_and_reloaded_runs_as_it_now_is(run, register, t
     assert sizes[1] - sizes[0] == 10 * 3 * 8  # Ten more inputs, three taps, eight outputs.
     assert len(list(tmp_path.glob("out/runs/*"))) == 2
     assert pd.read_csv(tmp_path / "out/results.csv").run.tolist() == [record.id]
+
+
+def test_an_edit_in_mid_sweep_does_not_file_old_features_under_the_new_code(
+    tiny, register, tmp_path, monkeypatch
+):
+    source = "import fedaudio\nclass Gain(fedaudio.Noise):\n"
+    source += "    def corrupt_audio(self, waveform, rng): return waveform * {}\n"
+    path, run_round = tmp_path / "gain_noise.py", Orchestrator.run_round
+    path.write_text(source.format(1))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def edit_and_run(self, number):
+        path.write_text(source.format(0.001))
+        return run_round(self, number)
+
+    def losses():
+        sys.modules.pop("gain_noise", None)
+        register(noise_models={"gain": importlib.import_module("gain_noise").Gain})
+        changes = {"noise.gain": True, "seeds": [0, 1], "normalise": "none", "federation.rounds": 1}
+        return [
+            r.rounds()[0]["train/loss"]
+            for r in fedaudio.run(tiny, set=changes, out=tmp_path, workers=2).records
+        ]
+
+    monkeypatch.setattr(Orchestrator, "run_round", edit_and_run)
+    assert all(old != new for old, new in zip(losses(), losses(), strict=True))
