@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+import torchaudio
 
 from fedaudio import UserError, read_audio
+from fedaudio.audio import check_audio, resample
 
 INNER = slice(200, -200)  # A resampler's filter runs off both ends.
 
@@ -19,6 +21,12 @@ def tone(rate, seconds=0.5, hertz=440):
 def write(path, samples, rate=16_000, **encoding):
     soundfile.write(path, samples, rate, **encoding)
     return path
+
+
+def assert_refused(path, cause, span=None):
+    for function in (read_audio, check_audio):
+        with pytest.raises(UserError, match=cause):
+            function(path, span)
 
 
 def rms(samples):
@@ -45,7 +53,8 @@ def noise(seconds):
     ],
 )
 def test_every_encoding_gives_the_tone_that_was_written(tmp_path, name, encoding, tolerance):
-    samples = read_audio(write(tmp_path / name, tone(48_000), 48_000, **encoding))
+    check_audio(write(tmp_path / name, tone(48_000), 48_000, **encoding))
+    samples = read_audio(tmp_path / name)
     assert samples.dtype == torch.float32
     # ADPCM fills up its last block.
     assert rms((samples[:8000].numpy() - tone(16_000))[INNER]) < tolerance
@@ -64,11 +73,24 @@ def test_resampling_gives_the_same_tone_at_16_khz(tmp_path, rate):
     np.testing.assert_allclose(samples[INNER], tone(16_000, seconds=1)[INNER], atol=0.002)
 
 
-@pytest.mark.parametrize("rate", [22_254, 44_101])
+@pytest.mark.parametrize("rate", [16_001, 22_254, 44_101])
 def test_an_odd_rate_keeps_its_length_and_pitch(tmp_path, rate):
     samples = read_audio(write(tmp_path / "a.wav", tone(rate, seconds=1), rate))
     assert len(samples) == pytest.approx(16_000, abs=8)
     assert np.abs(np.fft.rfft(samples, 16_000)).argmax() == 440
+
+
+@pytest.mark.parametrize("rate", [1000, 8_000, 11_025, 32_000, 44_100, 48_000, 192_000])
+@pytest.mark.parametrize("samples", [1, 441, 882, 10_007])
+def test_resampling_equals_torchaudios(rate, samples):
+    waveform = torch.from_numpy(noise(1)[:samples]).float()
+    expected = torchaudio.transforms.Resample(rate, 16_000)(waveform)
+    torch.testing.assert_close(resample(waveform, rate), expected, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("rate", [1, 100_000_000])
+def test_an_absurd_rate_is_refused(tmp_path, rate):
+    assert_refused(write(tmp_path / "a.wav", np.zeros(10), rate), "is not from 1 to 768 kHz")
 
 
 def test_a_tone_above_8_khz_does_not_fold_down(tmp_path):
@@ -114,8 +136,7 @@ def test_a_span_is_in_seconds_at_any_rate(tmp_path):
 
 @pytest.mark.parametrize("span", [(0.4, 0.2), (0.2, 0.2), (2, 3), (-1, 0.2)])
 def test_an_impossible_span_is_refused(tmp_path, span):
-    with pytest.raises(UserError, match=r"a\.wav: lasts 0\.5 s, so it has no span"):
-        read_audio(write(tmp_path / "a.wav", tone(16_000)), span)
+    assert_refused(write(tmp_path / "a.wav", tone(16_000)), r"a\.wav: lasts 0\.5 s, so it has no span", span)
 
 
 @pytest.mark.parametrize(
@@ -129,21 +150,18 @@ def test_an_impossible_span_is_refused(tmp_path, span):
 )
 def test_what_is_not_audio_is_named(tmp_path, content, cause):
     (tmp_path / "a.wav").write_bytes(content)
-    with pytest.raises(UserError, match=rf"a\.wav: .*{cause}"):
-        read_audio(tmp_path / "a.wav")
+    assert_refused(tmp_path / "a.wav", rf"a\.wav: .*{cause}")
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(UserError, match=r"a\.wav: No such file"):
-        read_audio(tmp_path / "a.wav")
+    assert_refused(tmp_path / "a.wav", r"a\.wav: No such file")
 
 
 @pytest.mark.parametrize(
     ("samples", "cause"), [([], "no samples"), ([0, np.nan], "NaN"), ([0, np.inf], "infinite")]
 )
 def test_unusable_samples_are_refused(tmp_path, samples, cause):
-    with pytest.raises(UserError, match=cause):
-        read_audio(write(tmp_path / "a.wav", samples, subtype="FLOAT"))
+    assert_refused(write(tmp_path / "a.wav", samples, subtype="FLOAT"), cause)
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.9])
@@ -152,15 +170,13 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, kept):
     path = write(tmp_path / f"a.{suffix}", noise(4))
     whole = path.read_bytes()
     path.write_bytes(whole[: int(len(whole) * kept)])
-    with pytest.raises(UserError, match=rf"a\.{suffix}: (cut off|not readable)"):
-        read_audio(path)
+    assert_refused(path, rf"a\.{suffix}: (cut off|not readable)")
 
 
 def test_an_ogg_cut_between_pages_is_refused(tmp_path):
     path = write(tmp_path / "a.ogg", noise(4))
     path.write_bytes(path.read_bytes().rpartition(b"OggS")[0])
-    with pytest.raises(UserError, match="cut off"):
-        read_audio(path)
+    assert_refused(path, "cut off")
 
 
 @pytest.mark.parametrize("declared", [16_000 + 44, 0x7FFF_FFFF, 0xFFFF_FFFF])

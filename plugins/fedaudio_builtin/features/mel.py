@@ -7,11 +7,13 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import pad
-from torchaudio.transforms import AmplitudeToDB, MelScale, Spectrogram
+from torchaudio.functional import melscale_fbanks
 
 import fedaudio
 
 WINDOWS = {"hamming": torch.hamming_window, "hann": torch.hann_window}
+BANDS_A_GROUP = 16  # Neighbouring filters cover few bins between them.
+FRAMES_A_BLOCK = 128  # So many spectra stay in the CPU's cache.
 
 
 class Mel(fedaudio.Features):
@@ -42,24 +44,40 @@ class Mel(fedaudio.Features):
 
     def extract(self, waveforms: Sequence[Tensor]) -> list[Tensor]:
         transform = shared_transform(self)
-        # Clip by clip: the spectrum stays in the CPU's cache, and not a bit depends on other clips.
-        return [transform(pad(waveform, (0, max(0, self.frame - len(waveform))))) for waveform in waveforms]
+        # Clip by clip: not a bit depends on other clips.
+        return [transform(waveform) for waveform in waveforms]
 
 
-class LogMel(torch.nn.Module):
+class LogMel:
+    """torchaudio's MelSpectrogram and AmplitudeToDB, less their copies and their products with zero."""
+
     def __init__(self, options: Mel) -> None:
-        super().__init__()
-        self.spectrum = Spectrogram(
-            options.frame, hop_length=options.step, window_fn=WINDOWS[options.window], power=None
-        )
-        self.to_mel = MelScale(options.bands, fedaudio.SAMPLE_RATE, n_stft=options.frame // 2 + 1)
-        self.to_decibels = AmplitudeToDB("power", top_db=None)
+        self.frame, self.step = options.frame, options.step
+        self.window = WINDOWS[options.window](options.frame)
+        rate = fedaudio.SAMPLE_RATE
+        filters = melscale_fbanks(options.frame // 2 + 1, 0, rate / 2, options.bands, rate)
+        # A row each for a bin's real and imaginary part, so that the product also adds their squares.
+        filters = filters.repeat_interleave(2, dim=0)
+        self.groups = []
+        for group in filters.split(BANDS_A_GROUP, dim=1):
+            used = group.any(dim=1).nonzero()
+            rows = slice(int(used[0]), int(used[-1]) + 1)
+            self.groups.append((rows, group[rows].contiguous()))
 
-    def forward(self, waveform: Tensor) -> Tensor:
-        spectrum = self.spectrum(waveform)
-        # MelSpectrogram takes a slow complex modulus, only to square it again.
-        power = spectrum.real.square() + spectrum.imag.square()
-        return self.to_decibels(self.to_mel(power)).T.contiguous()
+    def __call__(self, waveform: Tensor) -> Tensor:
+        frames = centred_frames(waveform, self.frame, self.step)
+        power = torch.cat([self._power(block) for block in frames.split(FRAMES_A_BLOCK)])
+        return power.clamp_(min=1e-10).log10_().mul_(10)
+
+    def _power(self, frames: Tensor) -> Tensor:
+        squares = torch.view_as_real(torch.fft.rfft(frames * self.window)).flatten(1).square_()
+        return torch.cat([squares[:, rows] @ filters for rows, filters in self.groups], dim=1)
+
+
+def centred_frames(waveform: Tensor, frame: int, step: int) -> Tensor:
+    if len(waveform) < frame:
+        waveform = pad(waveform, (0, frame - len(waveform)))
+    return pad(waveform[None], (frame // 2, frame // 2), "reflect")[0].unfold(0, frame, step)
 
 
 @cache

@@ -34,8 +34,8 @@ def librosa_log_mel(waveform, bands=128, window="hamming", frame=1024, step=160)
     "options", [{}, {"window": "hann"}, {"bands": 40, "frame": 400, "step": 200}, {"bands": 64, "frame": 510}]
 )
 def test_matches_librosa(options):
-    # The quiet half is 90 dB down, where a top_db would clip it.
-    waveform = torch.cat([noise(8000), 3e-5 * noise(8123, seed=1)])
+    # The quiet part is 90 dB down, where a top_db would clip it.
+    waveform = torch.cat([noise(24_000), 3e-5 * noise(8123, seed=1)])
     [features] = Mel(**options).extract([waveform])
     np.testing.assert_allclose(features, librosa_log_mel(waveform, **options), atol=0.01)
 
