@@ -1,13 +1,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 
 from torch import Tensor
 
-from fedaudio.components.base import Component
+from fedaudio.components.files import NeedsFiles
 
 
-class Features(Component):
+class Features(NeedsFiles):
     """Turns waveforms into frames. The result is cached on disk."""
 
     @abstractmethod
@@ -17,10 +16,3 @@ class Features(Component):
     @property
     def frames_per_second(self) -> float:
         return 100
-
-    def files(self, download: bool) -> Sequence[Path]:
-        """Weights that `extract` reads; their contents are part of the cache's key.
-
-        Called before any work. Fetch what is missing if `download` allows, or else raise Unavailable.
-        """
-        return ()

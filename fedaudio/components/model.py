@@ -1,4 +1,5 @@
 from abc import abstractmethod
+from typing import ClassVar
 
 from torch import nn
 
@@ -7,6 +8,9 @@ from fedaudio.components.base import Component
 
 class Model(Component):
     """Builds the network that clients train."""
+
+    normalisations: ClassVar[tuple[str, ...]] = ("clip", "speaker", "none")
+    """The values of `normalise` that it can learn under. The first is the default."""
 
     @abstractmethod
     def build(self, width: int, classes: int) -> nn.Module:

@@ -3,14 +3,16 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
+from pydantic import PrivateAttr
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from torchaudio.compliance import kaldi
 
 import fedaudio
+from fedaudio_builtin.features import hub
 
 REPOSITORY = "leo19941227/apc_series"
 FILENAME = "apc_360hr.ckpt"
@@ -35,24 +37,28 @@ class Apc(fedaudio.Features):
     checkpoint: Path | None = None
     """An APC checkpoint in s3prl's format. By default, apc_360hr.ckpt from the Hugging Face hub."""
 
-    def files(self, download: bool) -> list[Path]:
-        path = self._locate(download)
+    incidental: ClassVar[set[str]] = {"checkpoint"}
+    _found: Path | None = PrivateAttr(None)
+
+    def downloads(self) -> list[fedaudio.Download]:
+        return [] if self.checkpoint else [PUBLISHED]
+
+    def files(self, data: Path) -> list[Path]:
+        path = self.checkpoint or data / PUBLISHED.folder / FILENAME
+        if not path.is_file():
+            if self.checkpoint:
+                raise fedaudio.UserError(f"The APC checkpoint {path} is not a file. {WAYS_ON}")
+            raise fedaudio.Unavailable(f"The APC weights are not in {path.parent}. {WAYS_ON}")
         load_encoder(path)  # So that a bad file is reported before any work.
+        self._found = path
         return [path]
 
     @torch.no_grad()
     def extract(self, waveforms: Sequence[Tensor]) -> list[Tensor]:
-        encoder = load_encoder(self._locate(download=False))
+        encoder = load_encoder(hub.located(self._found or self.checkpoint))
         # Clip by clip: memory follows the longest clip, and not a bit depends on other clips.
         # Batches would save under half the time, and round differently with each mix of clips.
         return [encoder(normalised_filter_banks(waveform)) for waveform in waveforms]
-
-    def _locate(self, download: bool) -> Path:
-        if self.checkpoint is None:
-            return published_checkpoint(download)
-        if not self.checkpoint.is_file():
-            raise fedaudio.UserError(f"The APC checkpoint {self.checkpoint} is not a file. {WAYS_ON}")
-        return self.checkpoint
 
 
 class Encoder(nn.Module):
@@ -81,22 +87,14 @@ def normalised_filter_banks(waveform: Tensor) -> Tensor:
     return torch.where(deviation > FLAT_BAND_DEVIATION, (banks - mean) / deviation, 0.0)
 
 
-def published_checkpoint(download: bool) -> Path:
+def fetch(staging: fedaudio.Staging) -> None:
     import huggingface_hub  # Slow to import, and most runs never need it.
 
-    cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, FILENAME)
-    if isinstance(cached, str):
-        return Path(cached)
-    if not download:
-        raise fedaudio.Unavailable(
-            f"The APC weights are not here yet. A run downloads them. If it cannot: {WAYS_ON}"
-        )
-    try:
-        return Path(huggingface_hub.hf_hub_download(REPOSITORY, FILENAME))
-    except Exception as error:  # The hub passes on the errors of whichever HTTP library it uses.
-        raise fedaudio.Unavailable(
-            f"The APC weights could not be downloaded ({type(error).__name__}). {WAYS_ON}"
-        ) from error
+    with hub.reporting_failure(REPOSITORY, WAYS_ON):
+        huggingface_hub.hf_hub_download(REPOSITORY, FILENAME, local_dir=staging.folder)
+
+
+PUBLISHED = fedaudio.Download("APC weights", hub.folder_of(REPOSITORY), hub.UNKNOWN_LICENCE, None, fetch)
 
 
 def load_encoder(path: Path) -> Encoder:

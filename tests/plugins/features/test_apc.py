@@ -46,15 +46,6 @@ def reference(checkpoint):
     return torch.no_grad()(lambda waveform: expert([waveform])["last_hidden_state"][0])
 
 
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """An empty hub cache, and a stand-in for the download."""
-    download = Mock(side_effect=ConnectionError)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    return download
-
-
 def test_matches_s3prl(checkpoint, reference):
     waveforms = [noise(9600), noise(16_000, seed=1), noise(800, seed=2)]
     extracted = Apc(checkpoint=checkpoint).extract(waveforms)
@@ -105,7 +96,7 @@ def test_silence_reaches_the_network_as_zeros(checkpoint, samples):
 
 def test_an_instance_pickles_without_its_weights(checkpoint):
     apc = Apc(checkpoint=checkpoint)
-    assert apc.files(download=False) == [checkpoint]
+    assert apc.files(checkpoint.parent) == [checkpoint]
     assert len(pickle.dumps(apc)) < 1000
     assert load_encoder(checkpoint) is load_encoder(checkpoint)
 
@@ -124,44 +115,39 @@ def test_a_replaced_file_is_read_again(checkpoint, tmp_path):
     assert not torch.allclose(before, after)
 
 
-def test_the_published_file_is_downloaded(hub, checkpoint):
-    hub.side_effect = [str(checkpoint)]
-    assert Apc().files(download=True) == [checkpoint]
-    hub.assert_called_once_with("leo19941227/apc_series", "apc_360hr.ckpt")
+def test_the_published_file_is_fetched_into_the_data_folder(monkeypatch, checkpoint, tmp_path):
+    def download(repository, name, local_dir):
+        assert repository == "leo19941227/apc_series"
+        local_dir.mkdir(parents=True)
+        (local_dir / name).symlink_to(checkpoint)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    apc = Apc()
+    [weights] = apc.downloads()
+    weights.fetch(fedaudio.Staging(tmp_path / weights.folder, tmp_path))
+    assert apc.files(tmp_path) == [tmp_path / "weights/leo19941227--apc_series/apc_360hr.ckpt"]
+    assert pickle.loads(pickle.dumps(apc)).extract([noise(800)])[0].shape == (3, 512)
 
 
-@pytest.mark.parametrize("download", [False, True])
-def test_the_hub_cache_is_used_without_the_network(hub, checkpoint, tmp_path, download):
-    repository = tmp_path / "hub" / "models--leo19941227--apc_series"
-    cached = repository / "snapshots" / ("a" * 40) / "apc_360hr.ckpt"
-    cached.parent.mkdir(parents=True)
-    cached.symlink_to(checkpoint)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text("a" * 40)
-    assert Apc().files(download) == [cached]
-    assert Apc().extract([noise(800)])[0].shape == (3, 512)
-    hub.assert_not_called()
+def test_weights_that_cannot_be_had_give_the_ways_on(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=ConnectionError))
+    ways_on = r"apc_series/resolve/main/apc_360hr\.ckpt.*features\.checkpoint=FILE.*features\.name=mel"
+    with pytest.raises(fedaudio.Unavailable, match=ways_on):
+        Apc().files(tmp_path)
+    with pytest.raises(fedaudio.Unavailable, match=ways_on):
+        Apc().downloads()[0].fetch(fedaudio.Staging(tmp_path, tmp_path))
 
 
-@pytest.mark.parametrize("download", [False, True])
-def test_weights_that_cannot_be_had_give_the_ways_on(hub, download):
-    with pytest.raises(fedaudio.Unavailable) as raised:
-        Apc().files(download)
-    assert hub.called == download
-    assert "https://huggingface.co/leo19941227/apc_series/resolve/main/apc_360hr.ckpt" in str(raised.value)
-    assert "--set features.checkpoint=FILE" in str(raised.value)
-    assert "--set features.name=mel" in str(raised.value)
-
-
-def test_a_missing_file_is_named(hub, tmp_path):
+def test_a_missing_file_is_named(tmp_path):
+    apc = Apc(checkpoint=tmp_path / "absent.ckpt")
+    assert not apc.downloads()
     with pytest.raises(fedaudio.UserError, match=r"absent\.ckpt"):
-        Apc(checkpoint=tmp_path / "absent.ckpt").files(download=True)
-    hub.assert_not_called()
+        apc.files(tmp_path)
 
 
 def assert_refused(path, reason):
     with pytest.raises(fedaudio.UserError, match=reason) as raised:
-        Apc(checkpoint=path).files(download=False)
+        Apc(checkpoint=path).files(path.parent)
     assert str(path) in str(raised.value)
     assert not isinstance(raised.value, fedaudio.Unavailable)
 
