@@ -1,8 +1,7 @@
 """The calls that an algorithm writes its round with. Every engine serves them."""
 
-import copy
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +11,13 @@ from torch import Tensor
 
 from fedaudio.components.context import current_round, within
 from fedaudio.data.split import FederatedData
-from fedaudio.engines.base import Engine
+from fedaudio.devices import upload
+from fedaudio.engines import together
+from fedaudio.engines.base import Engine, Trained
 from fedaudio.errors import UserError
 from fedaudio.experiment.schema import ClientSettings, Experiment
-from fedaudio.randomness import keyed_seed
-from fedaudio.training.central import fit
-from fedaudio.training.local import LocalJob
+from fedaudio.randomness import keyed_seed, seed_torch
+from fedaudio.training.job import LocalJob, Turn
 from fedaudio.training.weights import Weights
 
 
@@ -47,8 +47,8 @@ class Update:
 class Federation:
     """The server's view of a run. `weights`, `clients`, `labels` and `state` are checkpointed."""
 
-    def __init__(self, experiment: Experiment, data: FederatedData, engine: Engine) -> None:
-        self.weights = Weights.of(engine.module)
+    def __init__(self, experiment: Experiment, data: FederatedData, engine: Engine, weights: Weights) -> None:
+        self.weights = weights.to(engine.device)
         """The global model. Replaced, never changed in place, so that it is safe to keep."""
         self.clients = list(data.clients)
         """The ids of each client's training examples."""
@@ -59,12 +59,13 @@ class Federation:
         self.settings = experiment.client
 
         self._engine, self._aggregator, self._classes = engine, experiment.aggregator, data.classes
+        self._examples = data.train
         self._cohort_size = experiment.federation.cohort_size(len(data.clients))
         self._parameters = self.weights.parameters.clone()
         self._optimizer = experiment.algorithm.server_optimizer([self._parameters])
         self._fit_state: dict[int, Any] = {}
         self._calls: dict[str, int] = {}
-        self._loss_sum, self._examples_trained = 0.0, 0
+        self._losses: list[tuple[Tensor, np.ndarray]] = []
 
     def sample(self, count: int | None = None) -> list[int]:
         """Clients drawn uniformly without replacement: `count`, or the experiment's number a round."""
@@ -77,36 +78,47 @@ class Federation:
         clients: Sequence[int],
         weights: Weights | Sequence[Weights] | None = None,
         settings: ClientSettings | Sequence[ClientSettings] | None = None,
+        *,
+        pull: float | Sequence[float] = 0.0,
+        shift: Tensor | Sequence[Tensor | None] | None = None,
+        state: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> Updates:
-        """Local training, from the global weights and the experiment's settings unless others are given."""
+        """Local training, from the global weights and the experiment's settings unless others are given.
+
+        Every gradient gets `pull * (parameters - start) + shift` added to it, and the training step can
+        read `state`. Each argument is given once, or as a list with an item for each client.
+        """
         if not len(clients) or not all(len(self.clients[client]) for client in clients):
             raise UserError("`train` needs at least one client, and an example for each.")
-        starts = _for_each(clients, self.weights if weights is None else weights)
-        seed = self._seed("train")
-        jobs = [
-            LocalJob(self.clients[client], self.labels[self.clients[client]], own, keyed_seed(seed, client))
-            for client, own in zip(clients, _for_each(clients, settings or self.settings), strict=True)
-        ]
-        deltas, buffers, losses = self._engine.train(jobs, starts)
-        sizes = [len(job.ids) for job in jobs]
-        self._log_loss(losses, sizes)
+        given = weights or self.weights, settings or self.settings, pull, shift, state or {}
+        seed, number, jobs = self._seed("train"), current_round.get().round, []
+        for client, start, own, mu, term, memo in zip(
+            clients, *(_for_each(clients, g) for g in given), strict=True
+        ):
+            ids, turn = self.clients[client], Turn(start, number, memo)
+            jobs.append(
+                LocalJob(
+                    self._examples, ids, self.labels[ids], own, keyed_seed(seed, client), turn, None, mu, term
+                )
+            )
+        trained = self._train(jobs)
         return Updates(
             clients=tuple(map(int, clients)),
-            deltas=deltas,
-            buffers=buffers,
-            losses=torch.tensor(losses),
-            sizes=torch.tensor(sizes),
+            deltas=trained.deltas,
+            buffers=trained.buffers,
+            losses=trained.losses,
+            sizes=upload(np.array([len(job.ids) for job in jobs]), self._engine.device),
             steps=tuple(job.steps for job in jobs),
             class_counts=np.stack([np.bincount(job.labels, minlength=self._classes) for job in jobs]),
         )
 
     def predict(self, ids: np.ndarray, weights: Weights | None = None) -> Tensor:
         """Logits for these training examples, [examples, classes]."""
-        return self._engine.predict("train", np.asarray(ids), weights or self.weights)
+        return self._engine.predict(self._examples, np.asarray(ids), weights or self.weights)
 
     def aggregate(self, updates: Updates, weights: Tensor | None = None) -> Update:
         """Combine with the experiment's aggregator. `weights` default to the clients' sizes, on any scale."""
-        shares = torch.as_tensor(updates.sizes if weights is None else weights, dtype=torch.float64)
+        shares = torch.as_tensor(updates.sizes if weights is None else weights).to(updates.buffers)
         shares = shares / shares.sum()
         rng = np.random.default_rng(self._seed("aggregate"))
         context = replace(
@@ -132,20 +144,25 @@ class Federation:
         self.weights = Weights(self._parameters.clone(), update.buffers)
 
     def fit(self, ids: np.ndarray, settings: ClientSettings | None = None) -> Weights:
-        """Train the global model on these examples in one place, with Lightning's Trainer.
+        """Train the global model on these examples in one place.
 
         The optimizer's state, such as momentum, lasts from call to call.
         """
-        module = copy.deepcopy(self._engine.module)
-        self.weights.load_into(module)
-        job = LocalJob(ids, self.labels[ids], settings or self.settings, self._seed("fit"))
-        loss = fit(module, job, self._engine.examples["train"], self._engine.device, self._fit_state)
-        self._log_loss([loss], [len(ids)])
-        return Weights.of(module)
+        turn, own = Turn(self.weights, current_round.get().round), settings or self.settings
+        job = LocalJob(
+            self._examples, ids, self.labels[ids], own, self._seed("fit"), turn, memory=self._fit_state
+        )
+        trained = self._train([job])
+        self._fit_state = trained.memories[0] or {}
+        return Weights(self.weights.parameters + trained.deltas[0], trained.buffers[0])
 
-    def begin_round(self) -> None:
-        self._calls.clear()
-        self._loss_sum, self._examples_trained = 0.0, 0
+    def end_round(self) -> None:
+        """Logs train/loss, the mean over all of the examples trained on. Only now is a GPU waited for."""
+        if self._losses:
+            losses, sizes = zip(*self._losses, strict=True)
+            mean = np.average(torch.cat(losses).cpu().double().numpy(), weights=np.concatenate(sizes))
+            current_round.get().log("train/loss", mean)
+        self._calls, self._losses = {}, []
 
     def state_dict(self) -> dict[str, Any]:
         _check_storable(self.state, "federation.state")
@@ -161,17 +178,17 @@ class Federation:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.weights = Weights(saved["parameters"], saved["buffers"])
+        self.weights = Weights(saved["parameters"], saved["buffers"]).to(self._engine.device)
         self.clients = [ids.numpy() for ids in saved["client_examples"].split(saved["client_sizes"])]
         self.labels = saved["labels"].numpy()
         self._optimizer.load_state_dict(saved["server_optimizer"])
         self._fit_state, self.state = saved["fit_optimizer"], saved["algorithm"]
 
-    def _log_loss(self, losses: list[float], sizes: list[int]) -> None:
-        """train/loss is the mean over all of the examples trained on in the round."""
-        self._loss_sum += sum(loss * size for loss, size in zip(losses, sizes, strict=True))
-        self._examples_trained += sum(sizes)
-        current_round.get().log("train/loss", self._loss_sum / self._examples_trained)
+    def _train(self, jobs: list[LocalJob]) -> Trained:
+        trained = together.train(self._engine, jobs)
+        seed_torch(self._seed("server"))  # Clients and other runs have drawn from it meanwhile.
+        self._losses.append((trained.losses.clone(), np.array([len(job.ids) for job in jobs])))
+        return trained
 
     def _seed(self, call: str) -> int:
         """Keyed by the round, and by how often the call was made in it."""
@@ -183,7 +200,7 @@ class Federation:
 def _for_each(clients: Sequence[int], given: Any) -> list[Any]:
     values = list(given) if isinstance(given, Sequence) else [given] * len(clients)
     if len(values) != len(clients):
-        raise UserError(f"`train` got {len(values)} weights or settings for {len(clients)} clients.")
+        raise UserError(f"`train` got a list of {len(values)} for {len(clients)} clients.")
     return values
 
 

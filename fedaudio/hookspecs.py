@@ -8,6 +8,7 @@ from fedaudio.components.aggregator import Aggregator
 from fedaudio.components.algorithm import Algorithm
 from fedaudio.components.dataset import Dataset
 from fedaudio.components.features import Features
+from fedaudio.components.loss import Loss
 from fedaudio.components.model import Model
 from fedaudio.components.noise import Noise
 from fedaudio.components.partitioner import Partitioner
@@ -40,6 +41,11 @@ def fedaudio_features() -> Mapping[str, type[Features]]:
 @hookspec
 def fedaudio_models() -> Mapping[str, type[Model]]:
     """Chosen in `[model]`."""
+
+
+@hookspec
+def fedaudio_losses() -> Mapping[str, type[Loss]]:
+    """Chosen in `[loss]`."""
 
 
 @hookspec

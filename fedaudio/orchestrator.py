@@ -8,15 +8,18 @@ import numpy as np
 import torch
 
 from fedaudio.components.context import RoundContext, within
+from fedaudio.data.examples import Examples
 from fedaudio.data.split import FederatedData
 from fedaudio.engines.base import Engine
 from fedaudio.engines.choice import EngineChoice
 from fedaudio.errors import UserError
 from fedaudio.experiment.schema import Experiment
 from fedaudio.federation import Federation
-from fedaudio.randomness import keyed_seed
-from fedaudio.training.evaluation import score
+from fedaudio.randomness import keyed_seed, seed_torch
+from fedaudio.training.dropout import key_stock_dropout
+from fedaudio.training.evaluation import clip_probabilities, score
 from fedaudio.training.module import Classifier
+from fedaudio.training.weights import Weights
 from fedaudio.workers import single_threaded
 
 
@@ -25,51 +28,83 @@ class Diverged(Exception):
 
 
 class Orchestrator:
-    def __init__(self, experiment: Experiment, data: FederatedData, seed: int, engine: Engine) -> None:
+    evaluated: Weights
+    """The weights that were scored last."""
+    predicted: np.ndarray
+    """The class that they gave each test clip."""
+
+    def __init__(
+        self, experiment: Experiment, data: FederatedData, seed: int, engine: Engine, start: Weights
+    ) -> None:
         self.experiment, self.data, self.seed, self.engine = experiment, data, seed, engine
-        self.federation = Federation(experiment, data, engine)
+        self.federation = Federation(experiment, data, engine, start)
 
     def run_round(self, number: int) -> dict[str, float]:
         """Round `number`, counted from 1. Returns what it logged, with the scores if it is evaluated."""
-        algorithm, schedule = self.experiment.algorithm, self.experiment.federation
+        algorithm, schedule, data = self.experiment.algorithm, self.experiment.federation, self.data
         context = RoundContext(self.seed, number, schedule.rounds, len(self.federation.clients))
         with within(context):
-            torch.default_generator.manual_seed(keyed_seed(self.seed, "server", number))
-            self.federation.begin_round()
+            seed_torch(keyed_seed(self.seed, "server", number))
             algorithm.round(self.federation)
+            self.federation.end_round()
             if not math.isfinite(context.logged.get("train/loss", 0)):
                 raise Diverged(f"the training loss is not finite in round {number}")
-            if not self.federation.weights.parameters.isfinite().all():
+            if not math.isfinite(self.federation.weights.parameters.sum()):
                 raise Diverged(f"the weights are not finite after round {number}")
             if number % schedule.eval_every == 0 or number == schedule.rounds:
-                self._evaluate(context)
+                self.evaluated = algorithm.evaluated_weights(self.federation)
+                self.predicted = self._evaluate(context, "test", data.test, data.test_labels)
+                if data.validation is not None and data.validation_labels is not None:
+                    self._evaluate(context, "validation", data.validation, data.validation_labels)
         return context.logged
 
-    def _evaluate(self, context: RoundContext) -> None:
-        weights, test = self.experiment.algorithm.evaluated_weights(self.federation), self.data.test
-        logits = self.engine.predict("test", np.arange(len(test)), weights)
-        if not logits.isfinite().all():
-            raise Diverged(f"the test outputs are not finite after round {context.round}")
-        scores = score(logits, torch.from_numpy(test.clips), torch.from_numpy(self.data.test_labels))
+    def _evaluate(
+        self, context: RoundContext, side: str, examples: Examples, labels: np.ndarray
+    ) -> np.ndarray:
+        logits = self.engine.predict(examples, np.arange(len(examples)), self.evaluated)
+        scores, predicted = score(clip_probabilities(logits, examples.clips), labels)
+        if not math.isfinite(scores["loss"]):
+            raise Diverged(f"the {side} outputs are not finite after round {context.round}")
         for name, value in scores.items():
-            context.log(f"test/{name}", value)
+            context.log(f"{side}/{name}", value)
+        return predicted
 
 
 @contextmanager
 def orchestrate(
     experiment: Experiment, data: FederatedData, seed: int, choice: EngineChoice
 ) -> Iterator[Orchestrator]:
-    """Builds the model and starts its engine. The caller's random state and threads are put back after."""
-    with single_threaded(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(keyed_seed(seed, "model"))
-        network = experiment.model.build(data.train.width, data.classes)
-        module = network if isinstance(network, Classifier) else Classifier(network)
+    """Builds the model and finds its engine."""
+    with isolated():
+        seed_torch(keyed_seed(seed, "model"))
+        module = build_module(experiment, data.train.width, data.classes)
         _check_logits(module, data)
-        engine = choice.start(module, {"train": data.train, "test": data.test})
-        try:
-            yield Orchestrator(experiment, data, seed, engine)
-        finally:
-            engine.close()
+        start = Weights.of(module)
+        with choice.engine_for(module, data.train) as engine:
+            yield Orchestrator(experiment, data, seed, engine, start)
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Puts the caller's random state and threads back afterwards."""
+    with single_threaded(), torch.random.fork_rng(devices=[]):
+        yield
+
+
+def build_module(experiment: Experiment, width: int, classes: int) -> Classifier:
+    """The model, inside the LightningModule that trains it."""
+    network = experiment.model.build(width, classes)
+    module = experiment.algorithm.classifier(network)
+    if isinstance(network, Classifier):
+        if module is not None:
+            both = "The model {model} and the algorithm {algorithm}".format_map(experiment.names)
+            raise UserError(f"{both} each have their own training step.")
+        module = network
+    elif module is None:
+        module = Classifier(network)
+    module.criterion = experiment.loss
+    key_stock_dropout(module)
+    return module
 
 
 @torch.no_grad()

@@ -25,6 +25,7 @@ KINDS = {
     "noise": Kind("fedaudio_noise_models", hookspecs.Noise),
     "features": Kind("fedaudio_features", hookspecs.Features),
     "model": Kind("fedaudio_models", hookspecs.Model),
+    "loss": Kind("fedaudio_losses", hookspecs.Loss),
     "algorithm": Kind("fedaudio_algorithms", hookspecs.Algorithm),
     "aggregator": Kind("fedaudio_aggregators", hookspecs.Aggregator),
     "trackers": Kind("fedaudio_trackers", hookspecs.Tracker),

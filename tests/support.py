@@ -1,7 +1,7 @@
 """Small federations of random features, for tests that need no audio."""
 
 import dataclasses
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import torch
@@ -44,13 +44,14 @@ def random_data(sizes=(7, 16, 1, 21, 35, 4), longest=40):
 
 
 @contextmanager
-def running(settings=None, data=None, engine="reference", workers=2, seed=0, **components):
+def running(settings=None, data=None, engine="reference", workers=2, seed=0, device="cpu", **components):
     """An orchestrator. `components` replace the experiment's plugins, unregistered."""
     defaults = {"model": {"hidden": 16}, "federation": {"clients_per_round": 1.0}}
     experiment = dataclasses.replace(load_table(defaults, settings).cells[0].experiment, **components)
-    with orchestrate(
-        experiment, data or random_data(), seed, EngineChoice(engine, "cpu", workers)
-    ) as orchestrator:
+    with (
+        closing(EngineChoice(engine, device, workers)) as choice,
+        orchestrate(experiment, data or random_data(), seed, choice) as orchestrator,
+    ):
         yield orchestrator
 
 
@@ -59,7 +60,7 @@ def change_after(rounds, *args, **kwargs):
         start = orchestrator.federation.weights.parameters
         for number in range(1, rounds + 1):
             orchestrator.run_round(number)
-        return orchestrator.federation.weights.parameters - start
+        return (orchestrator.federation.weights.parameters - start).cpu()
 
 
 def relative_error(got, expected):

@@ -18,7 +18,7 @@ def pooled_gradient(parameters=None):
         module, data = orchestrator.engine.module, orchestrator.data
     if parameters is not None:
         nn.utils.vector_to_parameters(parameters.float(), module.parameters())
-    features, lengths, labels, _ = data.train.batch(np.arange(len(data.train)), data.labels)
+    features, lengths, labels, *_ = data.train.batch(np.arange(len(data.train)), data.labels)
     loss = F.cross_entropy(module(features, lengths), labels)
     return flatten(torch.autograd.grad(loss, list(module.parameters())), torch.float64), loss.item()
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -35,9 +36,13 @@ class FeatureSet:
         )
         shape = (int(self.lengths.sum()), self.means.shape[1])
         self.frames = np.asarray(np.memmap(folder / "frames.f32", np.float32, "r", shape=shape))
+        _in_use.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FeatureSet, (self.folder,)
+
+
+_in_use: weakref.WeakSet[FeatureSet] = weakref.WeakSet()
 
 
 def cache_folder() -> Path:
@@ -86,8 +91,8 @@ class FeatureCache:
             np.save(entry / f"{name}.npy", np.concatenate(pieces))
 
     def _evict(self, keep: set[str], incoming: float = 0) -> None:
-        """Delete the entries used longest ago, until the rest fit under the cap."""
-        entries = []
+        """Delete the entries used longest ago, and not in use now, until the rest fit under the cap."""
+        keep, entries = keep | {features.folder.name for features in _in_use}, []
         for entry in self.folder.glob(_ENTRY):
             with suppress(FileNotFoundError):  # Another process may be evicting too.
                 entries.append((entry.stat().st_mtime, sum(f.stat().st_size for f in entry.iterdir()), entry))

@@ -12,7 +12,7 @@ from torch import Tensor
 from fedaudio.data.cache import FeatureSet
 from fedaudio.experiment.schema import Normalise
 
-_SMALLEST_DEVIATION = 1e-5
+SMALLEST_DEVIATION = 1e-5
 
 
 class Batch(NamedTuple):
@@ -23,12 +23,14 @@ class Batch(NamedTuple):
     """As the client has them, errors included. -1 when predicting."""
     ids: Tensor
     """Each example's number, the same throughout a run."""
+    weights: Tensor
+    """Each row's factor in the loss: as a rule 1 / batch, and 0 for the cohort engine's filler rows."""
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(tensor.to(device) for tensor in self))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
     features: FeatureSet
     starts: np.ndarray
@@ -80,14 +82,24 @@ class Examples:
     def width(self) -> int:
         return self.features.frames.shape[1]
 
-    def batch(self, ids: np.ndarray, labels: np.ndarray) -> Batch:
-        lengths, groups = self.lengths[ids], self.groups[ids]
-        means, variances = self.pooled or (self.features.means, self.features.variances)
-        out = torch.empty(len(ids), int(lengths.max()), self.width, dtype=torch.float32)
+    @property
+    def statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and variances that `groups` points into."""
+        return self.pooled or (self.features.means, self.features.variances)
+
+    def batch(self, ids: np.ndarray, labels: np.ndarray, importance: np.ndarray | None = None) -> Batch:
+        lengths = self.lengths[ids]
+        features = torch.empty(len(ids), int(lengths.max()), self.width, dtype=torch.float32)
+        self.gather(ids, features.numpy())
+        weights = (np.ones(len(ids)) if importance is None else importance) / len(ids)
+        return Batch(features, *map(torch.from_numpy, (lengths, labels, ids, weights.astype(np.float32))))
+
+    def gather(self, ids: np.ndarray, out: np.ndarray) -> None:
+        """Fills [examples, time, width] with normalised frames, then zeros."""
+        (means, variances), groups = self.statistics, self.groups[ids]
         _gather(
-            self.features.frames, self.starts[ids], lengths, means[groups], variances[groups], out.numpy()
+            self.features.frames, self.starts[ids], self.lengths[ids], means[groups], variances[groups], out
         )
-        return Batch(out, torch.from_numpy(lengths), torch.from_numpy(labels), torch.from_numpy(ids))
 
 
 def _pool(
@@ -110,7 +122,7 @@ def _gather(
     scale = np.empty(width, np.float32)
     for b in range(len(starts)):
         for j in range(width):
-            scale[j] = 1 / max(np.sqrt(variances[b, j]), _SMALLEST_DEVIATION)
+            scale[j] = 1 / max(np.sqrt(variances[b, j]), SMALLEST_DEVIATION)
         for t in range(lengths[b]):
             source, target, mean = frames[starts[b] + t], out[b, t], means[b]
             for j in range(width):

@@ -28,6 +28,8 @@ class FederatedData:
     test_labels: np.ndarray
     """Of each test clip."""
     classes: int
+    validation: Examples | None = None
+    validation_labels: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,25 +1,25 @@
-"""Picks the engine, and trusts a fast path only once it has matched the reference on this machine."""
+"""Picks each model's engine, and says how many runs it has room for."""
 
-import copy
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-import cloudpickle
-import numpy as np
 import torch
 
+from fedaudio.data.cache import FeatureCache
 from fedaudio.data.examples import Examples
-from fedaudio.engines.base import Engine
-from fedaudio.engines.processes import ProcessesEngine
+from fedaudio.engines.base import Engine, with_twins
+from fedaudio.engines.blueprint import blueprint
+from fedaudio.engines.checks import twins_disagreement
 from fedaudio.engines.reference import ReferenceEngine
-from fedaudio.engines.twins import with_twins
+from fedaudio.engines.together import Request
 from fedaudio.errors import UserError
-from fedaudio.experiment.schema import ClientSettings
 from fedaudio.progress import say
-from fedaudio.training.local import LocalJob
 from fedaudio.training.module import Classifier
-from fedaudio.training.weights import Weights, flatten
 from fedaudio.workers import Workers
 
-TOLERANCE = 1e-4
+_RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT = 32, 400
+_CLIENTS_A_WORKER = 8
 
 
 class EngineChoice:
@@ -27,7 +27,7 @@ class EngineChoice:
 
     def __init__(self, engine: str = "auto", device: str = "auto", workers: int | None = None) -> None:
         for option, value, valid in (
-            ("engine", engine, ("auto", "reference", "processes")),
+            ("engine", engine, ("auto", "reference", "processes", "cohort")),
             ("device", device, ("auto", "cpu", "cuda")),
         ):
             if value not in valid:
@@ -41,44 +41,75 @@ class EngineChoice:
         if device == "cuda" and not torch.cuda.is_available():
             raise UserError("The device cuda was asked for, but torch sees none.")
         self.engine, self.device, self.workers = engine, device, Workers(workers)
+        self._engines: dict[str, Engine] = {}
+        self._users: Counter[str] = Counter()
 
-    def start(self, module: Classifier, examples: dict[str, Examples]) -> Engine:
-        if self.engine == "reference" or self.device == "cuda":
-            return ReferenceEngine(module, examples, self.device)
+    @contextmanager
+    def engine_for(self, module: Classifier, examples: Examples) -> Iterator[Engine]:
+        """Runs whose modules differ only in their weights get the same engine."""
         try:
-            cloudpickle.dumps(module)
-            tuned = with_twins(module)
+            key = blueprint(module)
         except Exception as error:
-            self._fall_back(f"The model cannot be sent to a worker ({error})", "the reference engine")
-            return ReferenceEngine(module, examples)
-        if fault := _disagreement(module, tuned, examples):
+            if self.engine != "reference":
+                self._fall_back(f"The model cannot be copied ({error})", "the reference engine")
+            yield ReferenceEngine(module, self.device)
+            return
+        if key not in self._engines:
+            self.close()
+            self._engines[key] = self._start(module, examples)
+        self._users[key] += 1
+        try:
+            yield self._engines[key]
+        finally:
+            self._users[key] -= 1
+
+    def close(self) -> None:
+        """Stops the engines that no run is using."""
+        for key in [key for key in self._engines if not self._users[key]]:
+            self._engines.pop(key).close()
+
+    def has_room(self, requests: Sequence[Request]) -> bool:
+        """Whether another run would be trained sooner beside these than after them."""
+        if any(request.engine.name == "reference" for request in requests):
+            return False
+        runs, clients = self.workers.count, _CLIENTS_A_WORKER * self.workers.count
+        room = FeatureCache().cap / 4  # Runs in progress hold their features in the cache, and in memory.
+        if requests[0].engine.name == "cohort":
+            runs, clients = _RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT
+        if self.device == "cuda":
+            room = min(2 * room, torch.cuda.get_device_properties().total_memory / 4)
+        sets = [request.jobs[0].examples.features for request in requests]
+        held = sum({features.folder: features.frames.nbytes for features in sets}.values())
+        return (
+            len(requests) < runs and sum(len(request.jobs) for request in requests) < clients and held < room
+        )
+
+    def _start(self, module: Classifier, examples: Examples) -> Engine:
+        if self.engine == "reference":
+            return ReferenceEngine(module, self.device)
+        if self.engine == "cohort" or self.device == "cuda":
+            return self._cohort(module, examples)
+        return self._processes(module, examples)
+
+    def _cohort(self, module: Classifier, examples: Examples) -> Engine:
+        from fedaudio.engines.cohort.start import checked_engine
+
+        if isinstance(engine := checked_engine(module, examples, self.device), Engine):
+            return engine
+        self._fall_back(f"The cohort engine {engine}", "the reference engine")
+        return ReferenceEngine(module, self.device)
+
+    def _processes(self, module: Classifier, examples: Examples) -> Engine:
+        from fedaudio.engines.processes.engine import ProcessesEngine
+        from fedaudio.engines.processes.twins import TWINS
+
+        tuned = with_twins(module, TWINS)
+        if fault := twins_disagreement(module, tuned, examples):
             self._fall_back(f"The tuned layers {fault}", "the model's own layers")
             tuned = module
-        return ProcessesEngine(tuned, examples, self.workers)
+        return ProcessesEngine(tuned, self.workers)
 
     def _fall_back(self, reason: str, fallback: str) -> None:
         if self.engine != "auto":
             raise UserError(f"{reason}. Use --engine reference.")
         say(f"{reason}; using {fallback}.", "yellow")
-
-
-def _disagreement(module: Classifier, tuned: Classifier, examples: dict[str, Examples]) -> str | None:
-    """Takes a step both ways. Rounding can tip a near tie in a ReLU or a maximum, so it tries thrice."""
-    for attempt in range(3):
-        ids = np.random.default_rng(attempt).integers(len(examples["train"]), size=3)
-        job = LocalJob(ids, np.zeros_like(ids), ClientSettings(), attempt)
-        expected = _gradient(module, examples, job)
-        try:
-            error = (_gradient(tuned, examples, job) - expected).norm()
-        except Exception as failure:
-            return f"cannot run this model ({' '.join(str(failure).split())})"
-        if error <= TOLERANCE * expected.norm():
-            return None
-    return f"differ from the reference by {error / expected.norm():.0e}"
-
-
-def _gradient(module: Classifier, examples: dict[str, Examples], job: LocalJob) -> torch.Tensor:
-    """Not the update, in which an optimizer such as Adam would magnify rounding."""
-    engine = ReferenceEngine(copy.deepcopy(module), examples)
-    engine.train([job], [Weights.of(module)])
-    return flatten((p.grad for p in engine.module.parameters() if p.grad is not None), torch.float32)

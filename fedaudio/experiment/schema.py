@@ -21,6 +21,7 @@ from fedaudio.components.algorithm import Algorithm
 from fedaudio.components.base import Component, Options
 from fedaudio.components.dataset import Dataset
 from fedaudio.components.features import Features
+from fedaudio.components.loss import Loss
 from fedaudio.components.model import Model
 from fedaudio.components.noise import Noise
 from fedaudio.components.partitioner import Partitioner
@@ -79,6 +80,10 @@ class GeneralSettings(Options):
     targets: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], AfterValidator(_distinct)] = ()
 
 
+SETTINGS: dict[str, type[Options]] = {"client": ClientSettings, "federation": FederationSettings}
+"""The tables that choose no plugin."""
+
+
 @dataclass(frozen=True)
 class Experiment:
     """One setting, to be run for each fold and seed."""
@@ -89,6 +94,7 @@ class Experiment:
     noise: Mapping[str, Noise]
     features: Features
     model: Model
+    loss: Loss
     client: ClientSettings
     algorithm: Algorithm
     aggregator: Aggregator
@@ -107,8 +113,7 @@ class Experiment:
             **_dump(self.general),
             **{table: {"name": name, **_dump(getattr(self, table))} for table, name in self.names.items()},
             "noise": {name: _dump(noise) for name, noise in self.noise.items()},
-            "client": _dump(self.client),
-            "federation": _dump(self.federation),
+            **{table: _dump(getattr(self, table)) for table in SETTINGS},
             "trackers": {name: _dump(tracker) for name, tracker in self.trackers.items()},
         }
 

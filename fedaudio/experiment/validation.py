@@ -11,16 +11,15 @@ from fedaudio import registry
 from fedaudio.components.base import Options
 from fedaudio.errors import UserError, suggest
 from fedaudio.experiment.draft import Draft, Key, user_path
-from fedaudio.experiment.schema import ClientSettings, Experiment, FederationSettings, GeneralSettings
+from fedaudio.experiment.schema import SETTINGS, Experiment, GeneralSettings
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
-_ONE_PLUGIN = ("dataset", "partitioner", "features", "model", "algorithm", "aggregator")
+_ONE_PLUGIN = ("dataset", "partitioner", "features", "model", "loss", "algorithm", "aggregator")
 _MANY_PLUGINS = ("noise", "trackers")
-_SETTINGS: dict[str, type[Options]] = {"client": ClientSettings, "federation": FederationSettings}
-_TABLES = (*_ONE_PLUGIN, *_MANY_PLUGINS, *_SETTINGS)
+_TABLES = (*_ONE_PLUGIN, *_MANY_PLUGINS, *SETTINGS)
 _FILE_KEYS = ("extends", "title", "cells", "label", "baseline", "paper")
-_HOMES = {key: table for table, settings in _SETTINGS.items() for key in settings.model_fields}
+_HOMES = {key: table for table, settings in SETTINGS.items() for key in settings.model_fields}
 
 
 def validate(draft: Draft) -> Experiment:
@@ -39,7 +38,7 @@ def validate(draft: Draft) -> Experiment:
             if value is not False:
                 options = {} if value is True else _table(draft, (kind, name))
                 parts[kind][name] = parse(cls, options, (kind, name), draft)
-    for name, settings in _SETTINGS.items():
+    for name, settings in SETTINGS.items():
         options = {**parts["algorithm"].defaults.get(name, {}), **_table(draft, (name,))}
         parts[name] = parse(settings, options, (name,), draft)
     return Experiment(**parts, names=names)

@@ -12,6 +12,7 @@ import torch
 
 from fedaudio.errors import UserError
 from fedaudio.storage import replacing, write_text
+from fedaudio.training.weights import Weights
 
 FORMAT = 1
 LAST = 10
@@ -73,24 +74,19 @@ class RunRecord:
         with (self.folder / "metrics.jsonl").open("a") as file:
             file.write(_as_text([line]))
 
-    def save_checkpoint(self, round: int, state: Mapping[str, Any]) -> None:
-        with replacing(self.folder / "checkpoint.pt") as temporary, temporary.open("wb") as file:
-            torch.save({"format": FORMAT, "round": round, **state}, file)
-
-    def rewind(self) -> tuple[dict[str, Any] | None, list[Line]]:
-        """The last checkpoint, if there is one, and the rounds up to it. Later rounds are dropped."""
-        path, lines = self.folder / "checkpoint.pt", self.rounds()
-        try:
-            saved = torch.load(path, weights_only=True) if path.exists() else None
-        except Exception as error:
-            raise UserError(
-                f"{path} is damaged, or holds more than tensors and plain values. Delete it to start again."
-            ) from error
-        if saved and saved["round"] > len(lines):
-            saved = None
-        lines = lines[: saved["round"] if saved else 0]
+    def keep_rounds(self, count: int) -> list[Line]:
+        """Drops the lines after these, and returns the rest."""
+        lines = self.rounds()[:count]
         write_text(self.folder / "metrics.jsonl", _as_text(lines))
-        return saved, lines
+        return lines
+
+    def save_weights(self, weights: Weights) -> None:
+        with replacing(self.folder / "model.pt") as temporary, temporary.open("wb") as file:
+            torch.save({name: flat.cpu().clone() for name, flat in vars(weights).items()}, file)
+
+    def weights(self) -> Weights:
+        """model.pt: the weights that a finished run's final score is for."""
+        return Weights(**torch.load(self.folder / "model.pt", weights_only=True))
 
     def _read(self, name: str, parse: Callable[[str], Any]) -> Any:
         path = self.folder / name

@@ -2,19 +2,18 @@
 
 import time
 import traceback
-import uuid
 from collections.abc import Callable
-from importlib.metadata import version
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from fedaudio.engines.choice import EngineChoice
 from fedaudio.errors import UserError
 from fedaudio.orchestrator import Diverged, Orchestrator, orchestrate
-from fedaudio.progress import progress, say
+from fedaudio.progress import progress
+from fedaudio.results.checkpoint import Checkpoint
 from fedaudio.results.record import Line, RunRecord
 from fedaudio.results.tracking import Tracking
+from fedaudio.sweep.facts import note_end, note_plan, note_start
 from fedaudio.sweep.runs import Run
 
 CHECKPOINT_SECONDS = 10
@@ -26,24 +25,27 @@ def is_over(record: RunRecord) -> bool:
 
 
 def execute(
-    run: Run, table: str, choice: EngineChoice, tracking: Tracking, after_round: Callable[[], None]
-) -> None:
+    run: Run,
+    table: str,
+    choice: EngineChoice,
+    tracking: Tracking,
+    after_round: Callable[[], None],
+    wait: bool,
+) -> bool:
+    """Returns False, having done nothing, if another command has the run and it is not to `wait`."""
     record = run.record
     record.folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(record.folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=wait)
     except Timeout:
-        say(f"Waiting for another command, which is running {run}.")
-        lock.acquire()
-    try:
-        if is_over(record):
-            return
-        record.begin(run.config, _facts(run, table))
-        with tracking.feed(run.split.experiment.trackers, record) as send:
-            record.note(**_attempt(run, choice, send, after_round))
-    finally:
-        lock.release()
+        return False
+    with held:
+        if not is_over(record):
+            note_plan(run, table)
+            with tracking.feed(run.split.experiment.trackers, record) as send:
+                record.note(**_attempt(run, choice, send, after_round))
+    return True
 
 
 def _attempt(
@@ -54,9 +56,9 @@ def _attempt(
     try:
         data = split.load(run.contents, choice.workers)
         with orchestrate(split.experiment, data, split.seed, choice) as orchestrator:
-            run.record.note(engine=orchestrator.engine.name, device=choice.device, **split.label_errors())
+            note_start(run, orchestrator)
             with progress(str(run), split.experiment.federation.rounds) as advance:
-                _train(orchestrator, run.record, send, advance, after_round)
+                _train(orchestrator, run, send, advance, after_round)
     except Diverged as error:
         return {"status": "diverged", "message": f"{error}; a lower client.lr may help"}
     except (UserError, OSError) as error:
@@ -70,14 +72,13 @@ def _attempt(
 
 def _train(
     orchestrator: Orchestrator,
-    record: RunRecord,
+    run: Run,
     send: Callable[[list[Line]], None],
     advance: Callable[[float], None],
     after_round: Callable[[], None],
 ) -> None:
-    saved, lines = record.rewind()
-    if saved:
-        orchestrator.federation.load_state_dict(saved)
+    checkpoint = Checkpoint(run.record, orchestrator.federation)
+    lines = checkpoint.restore()
     send(lines)
     advance(len(lines))
     rounds, saved_at = orchestrator.experiment.federation.rounds, time.monotonic()
@@ -90,29 +91,12 @@ def _train(
             send(unsent)
             raise
         unsent.append({"round": number, "seconds": round(time.monotonic() - began, 4), **logged})
-        record.append(unsent[-1])
+        run.record.append(unsent[-1])
+        if number == rounds:
+            note_end(run, orchestrator)
         if number == rounds or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            record.save_checkpoint(number, orchestrator.federation.state_dict())
+            checkpoint.save(number)
             send(unsent)
             unsent, saved_at = [], time.monotonic()
         advance(1)
         after_round()
-
-
-def _facts(run: Run, table: str) -> dict[str, Any]:
-    experiment, corpus = run.split.experiment, run.split.corpus
-    return {
-        "status": "unfinished",
-        "message": None,
-        "uuid": run.record.facts().get("uuid") or uuid.uuid4().hex,
-        "table": table,
-        "setting": run.cell.label,
-        "metric": corpus.metric,
-        "synthetic": experiment.dataset.synthetic,
-        "partial": corpus.partial,
-        "classes": list(corpus.classes),
-        "clients": run.split.population,
-        "noise": {name: model.describe(len(corpus.classes)) for name, model in experiment.noise.items()},
-        "contents": run.contents,
-        "versions": {package: version(package) for package in ("fedaudio", "torch", "lightning", "numba")},
-    }

@@ -3,8 +3,6 @@
 A row's output depends on neither the padding nor the other rows, and is zero past its length.
 """
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -54,32 +52,3 @@ class MaskedMean(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         return zero_padding(x, lengths).sum(dim=1) / lengths[:, None]
-
-
-def dropout_hash(key: Any, row: Any, position: Any) -> Any:
-    """32 well-mixed bits. In plain int64 operations, so that it runs on tensors and compiles in numba."""
-    bits = (key + row * 0x632B_E5AB + position * 0x4F1B_BCDD) & 0xFFFF_FFFF
-    bits = ((bits ^ (bits >> 16)) * 0x21F0_AAAD) & 0xFFFF_FFFF
-    bits = ((bits ^ (bits >> 15)) * 0x735A_2D97) & 0xFFFF_FFFF
-    return bits ^ (bits >> 15)
-
-
-class Dropout(nn.Module):
-    """Dropout whose mask is a hash of one random key and the position, so every engine draws the same."""
-
-    def __init__(self, p: float) -> None:
-        super().__init__()
-        if not 0 <= p < 1:
-            raise ValueError(f"Dropout needs a probability from 0 to below 1, not {p}")
-        self.p = p
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return x
-        key = int(torch.randint(2**32, ()))
-        return self.drop(x, key, threshold=round(self.p * 2**32), scale=1 / (1 - self.p))
-
-    def drop(self, x: Tensor, key: int, threshold: int, scale: float) -> Tensor:
-        rows, positions = (torch.arange(size, device=x.device) for size in (len(x), x[0].numel()))
-        keep = dropout_hash(key, rows[:, None], positions) >= threshold
-        return x * keep.view(x.shape) * scale

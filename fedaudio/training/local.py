@@ -1,7 +1,7 @@
-"""One client's turn. Every engine runs this same loop."""
+"""One client's turn, a step at a time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,73 +9,93 @@ from lightning import Fabric
 from lightning.fabric.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from fedaudio.data.examples import Batch, Examples
+from fedaudio.data.examples import Examples
 from fedaudio.errors import UserError
-from fedaudio.experiment.schema import ClientSettings
+from fedaudio.randomness import seed_torch
+from fedaudio.training.central import fit
+from fedaudio.training.dropout import drawing
+from fedaudio.training.job import LocalJob, step_key
 from fedaudio.training.module import Classifier
-from fedaudio.training.weights import Weights
+from fedaudio.training.weights import Weights, split_like
 
 
-@dataclass(frozen=True)
-class LocalJob:
-    """What a client trains on in one round, and how."""
-
-    ids: np.ndarray
-    labels: np.ndarray
-    settings: ClientSettings
-    seed: int
-    """Decides the order of the examples and every draw that the model makes."""
-
-    @property
-    def steps(self) -> int:
-        return self.settings.epochs * -(-len(self.ids) // self.settings.batch_size)
-
-    def batches(self, examples: Examples) -> Iterator[Batch]:
-        """Shuffled anew for each epoch. Seeds torch's global generator, for the model's own draws."""
-        torch.default_generator.manual_seed(self.seed)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed(self.seed)
-        rng, size = np.random.default_rng(self.seed), self.settings.batch_size
-        for _ in range(self.settings.epochs):
-            order = rng.permutation(len(self.ids))
-            for start in range(0, len(order), size):
-                rows = order[start : start + size]
-                yield examples.batch(self.ids[rows], self.labels[rows])
+class Outcome(NamedTuple):
+    buffers: Tensor
+    loss: Tensor
+    """The mean over the examples seen."""
+    memory: dict[int, Any] | None
 
 
 class LocalTrainer:
     """Drives a module through its own Lightning methods, on Fabric. A Trainer per client is slower."""
 
-    def __init__(self, module: Classifier, examples: dict[str, Examples], device: str = "cpu") -> None:
+    def __init__(self, module: Classifier, device: str = "cpu") -> None:
         # Naming the environment stops Lightning from taking a Slurm job for distributed training.
         self._fabric = fabric = Fabric(accelerator=device, devices=1, plugins=LightningEnvironment())
-        self.module, self.examples, self.device = module.to(fabric.device), examples, fabric.device
+        self.module, self.device = module.to(fabric.device), fabric.device
         self.module.fabric = fabric  # For `self.log`. The module holds it only weakly.
 
-    def train(self, job: LocalJob, start: Weights, delta: Tensor) -> tuple[Tensor, float]:
-        """Writes the change in the parameters to `delta`. Returns the buffers, and the mean loss."""
-        module = self.module.train()
-        start.load_into(module)
-        module.settings = job.settings
-        optimizer = module.configure_optimizers()
+    def train(self, job: LocalJob, delta: Tensor) -> Outcome:
+        """Writes the change in the parameters to `delta`."""
+        module, memory = self.module.train(), None
+        job.turn.start.load_into(module)
+        module.settings, module.turn = job.settings, job.turn
+        seed_torch(job.seed)
+        try:
+            if job.memory is None:
+                total = self._steps(job)
+            else:
+                module, total, memory = fit(module, job, self.device)
+        finally:
+            del self.module.turn  # Or it would hold the client's state until the next turn.
+        after = Weights.of(module).to(self.device)
+        torch.sub(after.parameters, job.turn.start.parameters, out=delta)
+        return Outcome(after.buffers, total / job.examples_seen, memory)
+
+    def _steps(self, job: LocalJob) -> Tensor:
+        optimizer = self.module.configure_optimizers()
         if not isinstance(optimizer, torch.optim.Optimizer):
-            raise UserError(f"{type(module).__name__}.configure_optimizers must return one optimizer.")
+            raise UserError(f"{type(self.module).__name__}.configure_optimizers must return one optimizer.")
+        term = (
+            _GradientTerm(list(self.module.parameters()), job) if job.pull or job.shift is not None else None
+        )
         total = torch.zeros((), device=self.device)
-        for index, batch in enumerate(job.batches(self.examples["train"])):
+        for number, batch in enumerate(job.batches()):
             optimizer.zero_grad()
-            loss = module.training_step(batch.to(self.device), index)
+            with drawing(step_key(job.seed, number)):
+                loss = self.module.training_step(batch.to(self.device), number)
             loss.backward()
+            if term:
+                term.add()
             optimizer.step()
             total.add_(loss.detach(), alpha=len(batch.labels))
-        after = Weights.of(module)
-        torch.sub(after.parameters, start.parameters, out=delta)
-        return after.buffers, float(total) / (len(job.ids) * job.settings.epochs)
+        return total
 
     @torch.no_grad()
-    def predict(self, side: str, batches: Sequence[np.ndarray], weights: Weights) -> Tensor:
+    def predict(self, examples: Examples, batches: Sequence[np.ndarray], weights: Weights) -> Tensor:
         """Logits for the examples of each batch, in order."""
         module = self.module.eval()
         weights.load_into(module)
-        unlabelled = (self.examples[side].batch(ids, np.full(len(ids), -1)) for ids in batches)
-        logits = [module.predict_step(batch.to(self.device), i) for i, batch in enumerate(unlabelled)]
-        return torch.cat(logits).cpu()
+        unlabelled = (examples.batch(ids, np.full(len(ids), -1)) for ids in batches)
+        return torch.cat(
+            [module.predict_step(batch.to(self.device), i) for i, batch in enumerate(unlabelled)]
+        )
+
+
+class _GradientTerm:
+    def __init__(self, parameters: list[Any], job: LocalJob) -> None:
+        constant = -job.pull * job.turn.start.parameters
+        if job.shift is not None:
+            constant += job.shift
+        self._pull, self._pairs = (
+            job.pull,
+            list(zip(parameters, split_like(constant, parameters), strict=True)),
+        )
+
+    @torch.no_grad()
+    def add(self) -> None:
+        for parameter, constant in self._pairs:
+            if parameter.grad is not None:
+                parameter.grad.add_(constant)
+                if self._pull:
+                    parameter.grad.add_(parameter, alpha=self._pull)

@@ -1,19 +1,22 @@
 """The LightningModule that defines local training, on every engine and in centralized runs."""
 
 import torch
-import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from fedaudio.components.loss import Loss
 from fedaudio.data.examples import Batch
 from fedaudio.experiment.schema import ClientSettings
+from fedaudio.training.job import Turn
 
 
 class Classifier(LightningModule):
-    """Cross-entropy and SGD around a network. Subclass it to change either."""
+    """The experiment's loss and SGD around a network. Subclass it to change either."""
 
     settings: ClientSettings
-    """The settings of the client that is training. The engine sets them."""
+    turn: Turn
+    """Of the client that is training. The engine sets both."""
+    criterion: Loss
 
     def __init__(self, network: nn.Module | None = None) -> None:
         """Leave out `network` if the subclass has layers and a `forward` of its own."""
@@ -25,7 +28,11 @@ class Classifier(LightningModule):
         return self.network(features, lengths)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        return F.cross_entropy(self(batch.features, batch.lengths), batch.labels)
+        return self.batch_loss(self(batch.features, batch.lengths), batch)
+
+    def batch_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The experiment's loss, averaged with the rows' weights."""
+        return (self.criterion.per_example(logits, batch.labels) * batch.weights).sum()
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Logits, which evaluation turns into scores."""

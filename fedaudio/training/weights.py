@@ -1,6 +1,6 @@
 """A module's state as two flat vectors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,7 +17,11 @@ class Weights:
 
     @classmethod
     def of(cls, module: nn.Module) -> Self:
-        return cls(flatten(module.parameters(), torch.float32), flatten(module.buffers(), torch.float64))
+        parameters = flatten(module.parameters(), torch.float32)
+        return cls(parameters, flatten(module.buffers(), torch.float64).to(parameters.device))
+
+    def to(self, device: str | torch.device) -> "Weights":
+        return Weights(self.parameters.to(device), self.buffers.to(device))
 
     def load_into(self, module: nn.Module) -> None:
         unflatten(self.parameters, list(module.parameters()))
@@ -27,12 +31,16 @@ class Weights:
 @torch.no_grad()
 def flatten(tensors: Iterable[Tensor], dtype: torch.dtype) -> Tensor:
     pieces = [tensor.reshape(-1).to(dtype) for tensor in tensors]
-    return torch.cat(pieces).cpu() if pieces else torch.zeros(0, dtype=dtype)
+    return torch.cat(pieces) if pieces else torch.zeros(0, dtype=dtype)
 
 
 @torch.no_grad()
 def unflatten(flat: Tensor, tensors: list[Tensor]) -> None:
-    for tensor, piece in zip(
-        tensors, flat.split_with_sizes([tensor.numel() for tensor in tensors]), strict=True
-    ):
-        tensor.copy_((piece if tensor.is_floating_point() else piece.round()).view_as(tensor))
+    for tensor, piece in zip(tensors, split_like(flat, tensors), strict=True):
+        tensor.copy_(piece if tensor.is_floating_point() else piece.round())
+
+
+def split_like(flat: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Views of the last axis, in the shapes of these tensors."""
+    pieces = flat.split_with_sizes([tensor.numel() for tensor in tensors], dim=-1)
+    return [piece.view(flat.shape[:-1] + like.shape) for piece, like in zip(pieces, tensors, strict=True)]

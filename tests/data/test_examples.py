@@ -13,7 +13,7 @@ CLIPS = [rng.normal(5 * i, 1 + i, (length, 3)) for i, length in enumerate([4, 9,
 
 def read(examples):
     ids = np.arange(len(examples))
-    features, lengths, _, _ = examples.batch(ids, ids)
+    features, lengths, *_ = examples.batch(ids, ids)
     assert all(not row[length:].any() for row, length in zip(features, lengths, strict=True))
     return [row[:length].numpy() for row, length in zip(features, lengths, strict=True)]
 

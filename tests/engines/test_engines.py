@@ -11,9 +11,9 @@ from torch import nn
 
 import fedaudio
 from fedaudio.engines.choice import EngineChoice
-from fedaudio.engines.processes import deal
-from fedaudio.engines.twins import mean
-from fedaudio.engines.twins.gru import BiGRUTwin
+from fedaudio.engines.processes.engine import deal
+from fedaudio.engines.processes.twins import mean
+from fedaudio.engines.processes.twins.gru import BiGRUTwin
 from tests.support import Pooled, algorithm_of, change_after, model_of, relative_error, running
 
 
@@ -105,7 +105,7 @@ def test_a_model_that_cannot_be_copied_runs_on_the_reference_engine(capsys):
     with running(engine="auto", model=model_of(locked)) as orchestrator:
         assert orchestrator.engine.name == "reference"
         assert "train/loss" in orchestrator.run_round(1)
-    assert "cannot be sent to a worker" in capsys.readouterr().err
+    assert "cannot be copied" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedaudio
-from fedaudio.engines.twins import with_twins
-from fedaudio.engines.twins.matrices import matmul, transpose
+from fedaudio.engines.base import with_twins
+from fedaudio.engines.processes.twins import TWINS
+from fedaudio.engines.processes.twins.matrices import matmul, transpose
 
 sizes = st.integers(1, 150)
 row_lengths = st.lists(st.integers(1, 60), min_size=1, max_size=9)
@@ -38,7 +39,7 @@ def test_transpose(rows, columns):
 
 def assert_twin_agrees(layer, x, *lengths):
     results = []
-    for module in layer, with_twins(layer):
+    for module in layer, with_twins(layer, TWINS):
         torch.manual_seed(1)
         out = module(x.requires_grad_(), *lengths)
         out = out[0] if isinstance(out, tuple) else out
@@ -78,7 +79,7 @@ def test_mean_and_dropout(lengths, width, spare):
 
 @pytest.mark.parametrize("layer", [fedaudio.ConvBlock(4, 4), fedaudio.BiGRU(4, 4)])
 def test_nan_is_not_swallowed(layer):
-    out = with_twins(layer)(torch.full((1, 6, 4), torch.nan), torch.tensor([6]))
+    out = with_twins(layer, TWINS)(torch.full((1, 6, 4), torch.nan), torch.tensor([6]))
     assert out[0].isnan().all()
 
 
@@ -86,14 +87,14 @@ def test_nan_is_not_swallowed(layer):
 @pytest.mark.parametrize(("width", "lengths"), [(5, [6, 6]), (4, [7, 6]), (4, [0, 6]), (4, [6])])
 def test_shapes_that_do_not_fit_are_refused(layer, width, lengths):
     with pytest.raises(ValueError, match="expected"):
-        with_twins(layer)(torch.zeros(2, 6, width), torch.tensor(lengths))
+        with_twins(layer, TWINS)(torch.zeros(2, 6, width), torch.tensor(lengths))
 
 
 def test_a_subclass_keeps_its_own_forward():
     class Mine(fedaudio.BiGRU):
         pass
 
-    assert type(with_twins(Mine(2, 2))) is Mine
+    assert type(with_twins(Mine(2, 2), TWINS)) is Mine
 
 
 @pytest.mark.slow

@@ -4,7 +4,11 @@ import pytest
 import torch
 from sklearn import metrics
 
-from fedaudio.training.evaluation import score
+from fedaudio.training import evaluation
+
+
+def score(logits, clips, labels):
+    return evaluation.score(evaluation.clip_probabilities(logits, clips.numpy()), labels.numpy())[0]
 
 
 def test_a_model_that_always_says_the_commonest_class():

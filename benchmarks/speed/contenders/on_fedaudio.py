@@ -1,6 +1,7 @@
 """FedAudio's orchestrator on its default CPU engine, normalisation and all of its scores included."""
 
 import dataclasses
+from contextlib import closing
 
 import numpy as np
 
@@ -36,7 +37,10 @@ def main(workload: Workload, cores: int) -> None:
     labels = workload.labels[rows], workload.labels[workload.test]
     data = FederatedData(train, test, workload.clients, *labels, workload.classes)
 
-    with orchestrate(experiment, data, 0, EngineChoice("processes", "cpu", cores)) as orchestrator:
+    with (
+        closing(EngineChoice("processes", "cpu", cores)) as choice,
+        orchestrate(experiment, data, 0, choice) as orchestrator,
+    ):
         orchestrator.federation.weights = Weights.of(initialised(StockNetwork(workload)))
         watch = Stopwatch()
         for number in range(1, len(workload.cohorts) + 1):

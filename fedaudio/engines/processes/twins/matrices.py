@@ -6,7 +6,7 @@ import numpy as np
 from numba import boolean, float32, int64, void
 from torch import Tensor
 
-from fedaudio.engines.twins.tile import (
+from fedaudio.engines.processes.twins.tile import (
     LANES,
     ROWS,
     VECTORS,

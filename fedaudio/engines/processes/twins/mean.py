@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedaudio.engines.twins.matrices import Array, array, checked_lengths, clear, kernel
+from fedaudio.engines.processes.twins.matrices import Array, array, checked_lengths, clear, kernel
 from fedaudio.training.layers import MaskedMean
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedaudio.engines.twins.matrices import Array, array, kernel
-from fedaudio.training.layers import Dropout, dropout_hash
+from fedaudio.engines.processes.twins.matrices import Array, array, kernel
+from fedaudio.randomness import mix
+from fedaudio.training.dropout import Dropout
 
-_hash = numba.njit(inline="always")(dropout_hash)
+_hash = numba.njit(inline="always")(mix)
 
 
 @kernel

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedaudio.engines.twins.matrices import (
+from fedaudio.engines.processes.twins.matrices import (
     HALF,
     ZERO,
     Array,
