@@ -1,7 +1,7 @@
 """What a dataset plugin returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -23,10 +23,17 @@ class Clip:
     """The recording that the clip was cut from."""
     span: tuple[float, float] | None = None
     """Start and end in seconds, if the clip is only part of the file."""
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Whatever else is known of it, such as its site or device, under lower-case names."""
 
     def __post_init__(self) -> None:
         if isinstance(self.path, str):
             object.__setattr__(self, "path", Path(self.path))
+
+    def metadata(self) -> dict[str, str]:
+        """The speaker, the source and the other columns, where they are known."""
+        named = {"speaker": self.speaker, "source": self.source, **self.columns}
+        return {name: value for name, value in named.items() if value}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Fold:
 
     train: Sequence[int]
     test: Sequence[int]
+    validation: Sequence[int] = ()
+    """Where the corpus sets some aside itself."""
 
     @classmethod
     def leave_one_out(cls, fold_of_clip: Sequence[int]) -> dict[int, Self]:
@@ -69,6 +78,12 @@ class Corpus:
     segments: Segments | None = None
     partial: str | None = None
     """If this is not the whole published corpus, how much is here: "3 of 10 folds"."""
+    notes: Sequence[str] = ()
+    """Sentences that whoever reads the scores should know. Tables show them, and records keep them."""
+    groups: Sequence[int] | None = None
+    """A number for each clip, shared by those that belong on one side of any further split."""
+    skipped: Sequence[str] = ()
+    """The ids of the clips that were left out because they could not be read."""
 
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
@@ -89,8 +104,38 @@ class Corpus:
             )
         positions = set(range(len(self.clips)))
         for number, fold in self.folds.items():
-            train, test = set(fold.train), set(fold.test)
-            if not (train and test and train | test <= positions):
+            train, test, validation = set(fold.train), set(fold.test), set(fold.validation)
+            if not (train and test and all(side <= positions for side in (train, test, validation))):
                 raise UserError(f"Each side of fold {number} must hold positions in the list of clips.")
             if shared := train & test:
                 raise UserError(f"Fold {number} both trains and tests on {self.clips[min(shared)].id}.")
+            if shared := (validation & train) | (validation & test):
+                raise UserError(
+                    f"Fold {number} validates on {self.clips[min(shared)].id}, and uses it again."
+                )
+        if self.groups is not None and len(self.groups) != len(self.clips):
+            raise UserError(
+                f"A corpus of {len(self.clips)} clips has {len(self.groups)} numbers in `groups`."
+            )
+
+    def skipping(self, unreadable: Collection[str]) -> Self:
+        """Without the clips that have these ids. The others keep their folds."""
+        kept = [i for i, clip in enumerate(self.clips) if clip.id not in unreadable]
+        moved = {old: new for new, old in enumerate(kept)}
+        folds = {}
+        for number, fold in self.folds.items():
+            sides = [
+                [moved[i] for i in side if i in moved] for side in (fold.train, fold.test, fold.validation)
+            ]
+            if not (sides[0] and sides[1]):
+                raise UserError(f"One side of fold {number} has no clip that can be read.")
+            folds[number] = Fold(*sides)
+        count = f"{len(self.clips) - len(kept):,} of {len(self.clips):,} clips"
+        return replace(
+            self,
+            clips=[self.clips[i] for i in kept],
+            folds=folds,
+            partial=", ".join(filter(None, [self.partial, f"{count} skipped as unreadable"])),
+            groups=None if self.groups is None else [self.groups[i] for i in kept],
+            skipped=[clip.id for clip in self.clips if clip.id in unreadable],
+        )

@@ -1,6 +1,6 @@
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from fedaudio.audio import read_audio
 from fedaudio.components.base import Component
 from fedaudio.components.corpus import Clip, Corpus
+from fedaudio.components.files import Download
 from fedaudio.errors import Unavailable, UserError, first_few
 
 _DEPTHS = ("", "*/", "*/*/")
@@ -19,14 +20,18 @@ class Dataset(Component):
 
     root: Path | None = None
     """The corpus's folder. By default it is looked for in the data folder."""
+    skip_unreadable: bool = False
+    """Leave out clips that cannot be read, and record them. Otherwise they stop the run before it starts."""
 
-    incidental: ClassVar[set[str]] = {"root"}
+    incidental: ClassVar[set[str]] = {"root", "skip_unreadable"}
     folder: ClassVar[str] = ""
     """The corpus's usual folder name. Any name that contains it matches, case and punctuation aside."""
     landmarks: ClassVar[tuple[str, ...]] = ()
     """Glob patterns, one of which matches inside the corpus's folder. With none, nothing is searched."""
     how_to_get: ClassVar[str] = ""
     """Shown when the corpus is missing."""
+    download: ClassVar[Download | None] = None
+    """How `fedaudio data download` fetches the corpus, if it can."""
     synthetic: ClassVar[bool] = False
     """Whether the audio is generated. Tables and records then say so."""
 
@@ -42,6 +47,10 @@ class Dataset(Component):
             )
         return read_audio(clip.path, clip.span)
 
+    def downloads(self) -> Sequence[Download]:
+        """Nothing where `root` is set, since a download goes to the data folder."""
+        return [self.download] if self.download and not self.root else []
+
     def find(self, data: Path) -> Path:
         """The corpus's folder: up to two levels below `root`, or below its namesake in `data`."""
         root = self.root and self.root.expanduser()
@@ -51,7 +60,9 @@ class Dataset(Component):
             found = list(self._copies(root, _DEPTHS))
         else:
             named = [path for path in sorted(data.glob("[!.]*")) if _bare(self.folder) in _bare(path.name)]
-            found = [copy for path in named for copy in self._copies(path, _DEPTHS)]
+            # The usual name comes first, so that a download is used even beside a miniature of it.
+            found = list(self._copies(data / self.folder, _DEPTHS)) if self.folder else []
+            found = found or [copy for path in named for copy in self._copies(path, _DEPTHS)]
             found = found or list(self._copies(data, _DEPTHS[:1]))
         if not found:
             where, reason = root or data / self.folder, ""

@@ -1,13 +1,16 @@
 """Reads a corpus once, to name its bad files before any training and to fingerprint its audio."""
 
 import hashlib
+import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fedaudio.audio import check_audio
 from fedaudio.components.base import identity
 from fedaudio.components.corpus import Clip, Corpus
 from fedaudio.components.dataset import Dataset
@@ -21,58 +24,122 @@ Result = TypeVar("Result")
 
 # Fixed, so that features have the same bits for any number of workers.
 _CLIPS_A_CHUNK = 32
+_CLIPS_A_CHECK = 256  # A check is so quick that smaller tasks are mostly overhead.
+
+
+class Survey(NamedTuple):
+    fingerprint: str
+    """A digest of the audio, the same for any copy of it."""
+    faults: dict[str, str]
+    """Why a clip cannot be read, by its id."""
 
 
 def map_chunks(
-    work: Callable[[Sequence[Clip]], Result], clips: Sequence[Clip], workers: Workers, description: str
+    work: Callable[[Sequence[Clip]], Result],
+    clips: Sequence[Clip],
+    workers: Workers,
+    description: str,
+    size: int = _CLIPS_A_CHUNK,
 ) -> Iterator[Result]:
     """`work` on each run of clips, in the workers. The results come in order."""
-    chunks = [clips[start : start + _CLIPS_A_CHUNK] for start in range(0, len(clips), _CLIPS_A_CHUNK)]
+    chunks = [clips[start : start + size] for start in range(0, len(clips), size)]
     with workers.pool() as pool, progress(description, len(chunks)) as advance:
         for result in pool.map(work, chunks):
             yield result
             advance(1)
 
 
-def fingerprint(dataset: Dataset, corpus: Corpus, workers: Workers) -> str:
-    """A digest of the audio, the same for any copy of it. It is remembered until a file is touched."""
+def readable(dataset: Dataset, corpus: Corpus, workers: Workers) -> tuple[Corpus, str]:
+    """The corpus to train on, and its fingerprint. Bad clips are an error unless the dataset skips them."""
+    fingerprint, faults = survey(dataset, corpus, workers)
+    if not faults:
+        return corpus, fingerprint
+    reasons = list(dict.fromkeys(faults.values()))
+    if len(faults) == len(corpus.clips):
+        raise UserError(f"None of the {len(faults):,} clips can be read. The first is {reasons[0]}.")
+    if dataset.skip_unreadable:
+        return corpus.skipping(faults), fingerprint
+    raise UserError(
+        f"{len(faults):,} of {len(corpus.clips):,} clips cannot be read. Mend or remove them, or leave them "
+        f"out with --set dataset.skip_unreadable=true:\n{first_few(reasons, 5)}"
+    )
+
+
+def survey(dataset: Dataset, corpus: Corpus, workers: Workers, afresh: bool = False) -> Survey:
+    """Reads every clip. The result is remembered until a file is touched, or `afresh` is asked for."""
     clips = corpus.clips
-    listing = digest(identity(dataset), [(clip.id, clip.span) for clip in clips])
-    stamps = [_stamp(clip.path) for clip in clips]
-    if dataset.synthetic and not any(clip.path for clip in clips):
-        return listing  # Generated audio is all in the options and the code.
-    memo = cache_folder() / "fingerprints" / digest(listing, stamps)
-    if all(stamps) and memo.exists():
-        return memo.read_text()
-    digests, faults = [], []
-    for some_digests, some_faults in map_chunks(partial(_check, dataset), clips, workers, "Checking audio"):
+    reader = identity(dataset) if _has_own_reader(dataset) else None
+    listing = digest(reader, [clip.id for clip in clips], [clip.span for clip in clips])
+    paths = [clip.path for clip in clips if clip.path]
+    if dataset.synthetic and not paths:
+        return Survey(listing, {})  # Generated audio is all in the options and the code.
+    memo = _memo(listing, paths)
+    if not afresh and len(paths) == len(clips) and memo.exists():
+        known = Survey(*json.loads(memo.read_text(encoding="utf-8")))
+        # A fault may have passed, as when a disk was away, so the bad clips are tried again.
+        if _check(dataset, [clip for clip in clips if clip.id in known.faults])[1] == known.faults:
+            return known
+    digests: list[str | None] = []
+    faults: dict[str, str] = {}
+    checked = map_chunks(partial(_check, dataset), clips, workers, "Checking audio", _CLIPS_A_CHECK)
+    for some_digests, some_faults in checked:
         digests += some_digests
-        faults += some_faults
-    if faults:
-        count = f"{len(faults):,} of {len(clips):,} clips"
-        raise UserError(f"{count} cannot be read. Mend or remove them:\n{first_few(faults, 5)}")
-    result = digest(listing, digests)
-    memo.parent.mkdir(parents=True, exist_ok=True)
-    write_text(memo, result)
+        faults |= some_faults
+    # A long recording is digested once, however many clips are cut from it.
+    cut = dict.fromkeys(clip.path for clip in clips if clip.path and clip.span and clip.id not in faults)
+    result = Survey(digest(listing, digests, [file_digest(path) for path in cut]), faults)
+    write_text(memo, json.dumps(result))
     return result
 
 
-def _stamp(path: Path | None) -> object:
-    try:
-        # The change time catches a replacement that keeps the size and the modification time.
-        return path and (str(path), (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    except OSError:
-        return None  # The check names the file.
+def fingerprint_files(paths: Sequence[Path]) -> str:
+    """A digest of the files' contents, in this order. It is remembered until one is touched."""
+    memo = _memo("files", paths)
+    if not memo.exists():
+        try:
+            write_text(memo, digest([file_digest(path) for path in paths]))
+        except OSError as error:
+            raise UserError(f"{error.filename}: {error.strerror}") from error
+    return memo.read_text()
 
 
-def _check(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[str], list[str]]:
-    digests, faults = [], []
+def _memo(subject: str, paths: Sequence[Path]) -> Path:
+    """Where to keep what is known of these files as they now are."""
+    stamps = hashlib.sha256()
+    for name in map(os.fsencode, paths):
+        try:
+            status = os.stat(name)  # noqa: PTH116
+        except OSError:
+            stamps.update(b"%s\0absent\0" % name)
+        else:
+            # The change time catches a replacement that keeps the size and the modification time.
+            stamps.update(b"%s\0%d %d %d\0" % (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    folder = cache_folder() / "fingerprints"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / digest(subject, stamps.hexdigest())
+
+
+def _check(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[str | None], dict[str, str]]:
+    digests: list[str | None] = []
+    faults = {}
     for clip in clips:
         try:
-            samples = np.asarray(dataset.read(clip))
-            digests.append(
-                file_digest(clip.path) if clip.path else hashlib.sha256(samples.tobytes()).hexdigest()
-            )
+            digests.append(_check_one(dataset, clip))
         except UserError as error:
-            faults.append(str(error))
+            faults[clip.id] = str(error)
+            digests.append(None)
     return digests, faults
+
+
+def _check_one(dataset: Dataset, clip: Clip) -> str:
+    if clip.path is None:
+        return hashlib.sha256(np.asarray(dataset.read(clip)).tobytes()).hexdigest()
+    if _has_own_reader(dataset):
+        dataset.read(clip)
+    else:
+        check_audio(clip.path, clip.span)
+    return "part of a file" if clip.span else file_digest(clip.path)
+
+
+def _has_own_reader(dataset: Dataset) -> bool:
+    return type(dataset).read is not Dataset.read

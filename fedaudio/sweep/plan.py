@@ -1,17 +1,17 @@
 """Finds what each cell needs and checks its runs, before any work. One cell's problem stops no other."""
 
-import os
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import platformdirs
-
 from fedaudio.components.corpus import Corpus
 from fedaudio.components.dataset import Dataset
+from fedaudio.components.files import Download, NeedsFiles, data_folder
 from fedaudio.data.split import Split
 from fedaudio.errors import Unavailable, UserError
-from fedaudio.experiment.draft import user_path
 from fedaudio.experiment.table import Cell, Table
+from fedaudio.sweep.fetching import absent
 
 
 @dataclass
@@ -19,45 +19,67 @@ class PlannedCell:
     cell: Cell
     root: Path | None = None
     corpus: Corpus | None = None
-    weights: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """What its plugins read, the corpus aside: weights, or recordings of noise."""
     splits: list[Split] = field(default_factory=list)
     problems: list[UserError] = field(default_factory=list)
-    unfetched: Unavailable | None = None
-    """In a plan without downloads: the weights that a real run would try to fetch."""
 
 
-def data_folder(given: str | Path | None) -> Path:
-    chosen = given or os.environ.get("FEDAUDIO_DATA") or platformdirs.user_data_path("fedaudio")
-    return user_path(chosen).absolute()
+class Fetchable(Unavailable):
+    """Something missing that can be downloaded."""
+
+    downloads: Sequence[Download] = ()
 
 
-def plan(table: Table, data: Path, download: bool) -> list[PlannedCell]:
-    planned = [PlannedCell(cell) for cell in table.cells]
-    for group in grouped(planned, "dataset"):
+def plan(table: Table, data: Path) -> list[PlannedCell]:
+    planned = find(table, data)
+    for group in grouped([each for each in planned if each.root], "dataset"):
+        assert group[0].root
         try:
-            root, corpus = _load(group[0].cell.experiment.dataset, data)
-            for each in group:
-                each.root, each.corpus = root, corpus
+            corpus = load_corpus(group[0].cell.experiment.dataset, group[0].root)
         except UserError as problem:
             report(group, problem)
-    # Nothing is fetched for a cell that cannot run anyway.
-    for group in grouped([each for each in planned if each.corpus or not download], "features"):
-        try:
-            weights = list(group[0].cell.experiment.features.files(download))
-            for each in group:
-                each.weights = weights
-        except UserError as problem:
-            if download or not isinstance(problem, Unavailable):
-                report(group, problem)
-                continue
-            for each in group:
-                each.unfetched = problem
-    for each in planned:
-        try:
-            each.splits = _splits(each)
-        except UserError as problem:
-            report([each], problem)
+            continue
+        for each in group:
+            each.corpus = corpus
+            split_up(each)
     return planned
+
+
+def find(table: Table, data: Path) -> list[PlannedCell]:
+    """The first step of a plan: where each cell's corpus and other files are. Nothing is fetched."""
+    planned = [PlannedCell(cell) for cell in table.cells]
+    for group in grouped(planned, "dataset"):
+        _find_corpus(group, data)
+    for each in planned:
+        _find_files(each, data)
+    return planned
+
+
+def wanted(planned: list[PlannedCell]) -> list[Download]:
+    """The downloads that would let more cells run. Nothing is fetched for a cell that could not anyway."""
+    downloads = {}
+    for each in planned:
+        fetchable = [problem for problem in each.problems if isinstance(problem, Fetchable)]
+        if len(fetchable) == len(each.problems):
+            downloads |= {
+                download.folder: download for problem in fetchable for download in problem.downloads
+            }
+    return list(downloads.values())
+
+
+def split_up(planned: PlannedCell) -> None:
+    """Give the cell a checked split for each of its runs, or else a problem."""
+    assert planned.corpus
+    experiment, corpus = planned.cell.experiment, planned.corpus
+    folds, seeds = experiment.general.folds or corpus.folds, experiment.general.seeds
+    try:
+        splits = [Split(experiment, corpus, fold, seed) for seed in seeds for fold in folds]
+        for split in splits:
+            split.check()
+        planned.splits = splits
+    except UserError as problem:
+        report([planned], problem)
 
 
 def grouped(cells: list[PlannedCell], component: str) -> list[list[PlannedCell]]:
@@ -80,20 +102,44 @@ def problem_lines(planned: list[PlannedCell]) -> list[str]:
     )
 
 
-def _load(dataset: Dataset, data: Path) -> tuple[Path, Corpus]:
+def load_corpus(dataset: Dataset, root: Path) -> Corpus:
     try:
-        root = dataset.find(data)
-        return root, dataset.load(root)
+        return dataset.load(root)
     except OSError as error:
         raise UserError(f"Cannot read the corpus: {error}") from error
 
 
-def _splits(planned: PlannedCell) -> list[Split]:
-    if planned.corpus is None:
-        return []
-    experiment, corpus = planned.cell.experiment, planned.corpus
-    folds, seeds = experiment.general.folds or corpus.folds, experiment.general.seeds
-    splits = [Split(experiment, corpus, fold, seed) for seed in seeds for fold in folds]
-    for split in splits:
-        split.check()
-    return splits
+def _find_corpus(group: list[PlannedCell], data: Path) -> None:
+    experiment = group[0].cell.experiment
+    try:
+        root = experiment.dataset.find(data)
+    except OSError as error:
+        report(group, UserError(f"Cannot read the corpus: {error}"))
+    except UserError as problem:
+        report(group, _with_remedy(problem, experiment.dataset, experiment.names["dataset"], data))
+    else:
+        for each in group:
+            each.root = root
+
+
+def _find_files(planned: PlannedCell, data: Path) -> None:
+    experiment = planned.cell.experiment
+    for plugin in experiment.components():
+        if isinstance(plugin, NeedsFiles):
+            try:
+                planned.files += plugin.files(data)
+            except UserError as problem:
+                plain = plugin is experiment.features and not plugin.model_fields_set
+                name = experiment.names["features"] if plain else None
+                report([planned], _with_remedy(problem, plugin, name, data))
+
+
+def _with_remedy(problem: UserError, plugin: Dataset | NeedsFiles, name: str | None, data: Path) -> UserError:
+    if not (isinstance(problem, Unavailable) and (downloads := absent(plugin.downloads(), data))):
+        return problem
+    elsewhere = "" if data == data_folder() else f" --data {shlex.quote(str(data))}"
+    command = f"`fedaudio data download {name or 'EXPERIMENT'}{elsewhere}`"
+    proviso = "" if name else ", with the same --set,"
+    fetchable = Fetchable(f"{problem} {command}{proviso} fetches {' and '.join(map(str, downloads))}.")
+    fetchable.downloads = downloads
+    return fetchable

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from fedaudio.results.tables import Row, table
-from fedaudio.sweep.plan import PlannedCell
+from fedaudio.sweep.plan import PlannedCell, wanted
 
 
 def preview(title: str, planned: list[PlannedCell]) -> RenderableType:
@@ -18,20 +18,22 @@ def preview(title: str, planned: list[PlannedCell]) -> RenderableType:
         parts += table(map(_row, section))
         needs = dict.fromkeys(str(problem) for each in section for problem in each.problems)
         parts += [Text(f"Not ready: {need}", "yellow") for need in needs]
-        weights = dict.fromkeys(str(each.unfetched) for each in section if each.unfetched)
-        parts += [Text(need) for need in weights]
     ready = [each for each in planned if not each.problems]
     runs = sum(len(each.splits) for each in ready)
     total = f"{len(ready)} of {len(planned)} settings, {runs} {'run' if runs == 1 else 'runs'}"
-    proviso = ", if the weights can be fetched" if any(each.unfetched for each in ready) else ""
-    return Group(*parts, Text(f"\nReady to run: {total}{proviso}."))
+    parts.append(Text(f"\nReady to run: {total}."))
+    if downloads := wanted(planned):
+        parts.append(Text("At a terminal, a run would offer to fetch:"))
+        parts += [Text(f"  {download}") for download in downloads]
+    return Group(*parts)
 
 
 def _corpus(planned: PlannedCell) -> str:
     assert planned.corpus
     where = "SYNTHETIC audio" if planned.cell.experiment.dataset.synthetic else f"In {planned.root}"
     partial = f"; partial: {planned.corpus.partial}" if planned.corpus.partial else ""
-    return f"{where}: {len(planned.corpus.clips):,} clips, {len(planned.corpus.classes)} classes{partial}."
+    counts = f"{len(planned.corpus.clips):,} clips, {len(planned.corpus.classes)} classes"
+    return " ".join([f"{where}: {counts}{partial}.", *planned.corpus.notes])
 
 
 def _row(planned: PlannedCell) -> Row:
@@ -45,5 +47,5 @@ def _row(planned: PlannedCell) -> Row:
         "Rounds": str(experiment.federation.rounds),
         "Clients": "-".join(map(str, dict.fromkeys(populations[:1] + populations[-1:]))),
         "Features": experiment.names["features"],
-        "Ready": "no" if planned.problems else "if fetched" if planned.unfetched else "yes",
+        "Ready": "if fetched" if wanted([planned]) else "no" if planned.problems else "yes",
     }

@@ -107,20 +107,6 @@ def test_a_dry_run_passes_with_missing_corpora_and_fails_with_wrong_settings(run
     assert wrong.exit_code == 1 and "Not ready: There is no fold 6" in wrong.stdout
 
 
-def test_a_dry_run_fetches_no_weights_and_says_that_a_run_would(run, register):
-    class Pretrained(fedaudio.Features):
-        def extract(self, waveforms):
-            raise NotImplementedError
-
-        def files(self, download):
-            assert not download
-            raise fedaudio.Unavailable("No weights.")
-
-    register(features={"pretrained": Pretrained})
-    result = run({"features": {"name": "pretrained"}}, "--dry-run")
-    assert "1 of 1 settings, 5 runs, if the weights can be fetched." in result.stdout
-
-
 def test_a_corpus_that_cannot_be_opened_stops_no_other(run, register):
     class Locked(fedaudio.Dataset):
         def load(self, root):

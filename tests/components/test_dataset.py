@@ -59,6 +59,12 @@ def test_two_copies_are_not_chosen_between(tmp_path):
         Birds().find(tmp_path)
 
 
+def test_the_usual_name_comes_before_a_miniature(tmp_path):
+    copy_at(tmp_path / "a_little_bird_song")
+    copy = copy_at(tmp_path / "Bird-Song")
+    assert Birds().find(tmp_path) == copy
+
+
 def test_a_link_is_not_a_second_copy(tmp_path):
     copy = copy_at(tmp_path / "birdsong_v2")
     (tmp_path / "Bird-Song").symlink_to(copy)

@@ -1,12 +1,13 @@
 import bisect
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fedaudio import Clip, Corpus, Dataset, UserError
-from fedaudio_builtin.datasets.listing import audio_files, cross_validation, shortfall
+from fedaudio import Clip, Corpus, Dataset, Download, Staging, UserError, read_audio
+from fedaudio_builtin.datasets.listing import audio_files, cross_validation, require_whole, shortfall
 from fedaudio_builtin.datasets.metadata import read_table
 
 _CLASSES = ("neutral", "happy", "sad", "angry")
@@ -20,11 +21,38 @@ _MISSPELT = {"1040_ITH_SAD_X": "1040_ITH_SAD_XX"}  # In older copies.
 _ALL_ZEROS = "1076_MTI_SAD_XX"
 _VOTES = "processedResults/summaryTable.csv"
 _VOTES_ADDRESS = f"https://raw.githubusercontent.com/CheyneyComputerScience/CREMA-D/master/{_VOTES}"
+_AUDIO_ADDRESS = "https://media.githubusercontent.com/media/CheyneyComputerScience/CREMA-D/master/AudioWAV"
+_MIRROR = "https://gitlab.com/cs-cooper-lab/crema-d-mirror"
+_FILES = 7_442
 
 
 class _Vote(BaseModel):
     name: str = Field(alias="FileName", min_length=1)
     winners: str = Field(alias="MultiModalVote", pattern=r"^[ADFHNS](:[ADFHNS])*$")  # A tie reads "N:S".
+
+
+def _fetch(staging: Staging) -> None:
+    """There are no checksums: the vote table names every file, and each must decode."""
+
+    def check_votes(table: Path) -> None:
+        require_whole(shortfall(votes=(len(_read_votes(table)), _FILES)))
+
+    def fetch_audio(names: Iterable[str]) -> None:
+        urls = {f"AudioWAV/{name}.wav": f"{_AUDIO_ADDRESS}/{name}.wav" for name in sorted(names)}
+        staging.files(urls, verify=read_audio)
+
+    names = _read_votes(staging.file(_VOTES_ADDRESS, _VOTES, verify=check_votes))
+    try:
+        fetch_audio(set(names) - set(_MISSPELT.values()))
+        try:
+            fetch_audio(_MISSPELT.values())
+        except UserError:
+            fetch_audio(_MISSPELT)
+    except UserError as error:
+        raise UserError(
+            f"{str(error).rstrip('.')}. The same command goes on from there. If the repository's Git LFS "
+            f"quota has run out, clone its makers' mirror, {_MIRROR}."
+        ) from error
 
 
 class CremaD(Dataset):
@@ -35,11 +63,8 @@ class CremaD(Dataset):
 
     folder = "CREMA-D"
     landmarks = ("AudioWAV",)
-    how_to_get = (
-        "Clone CREMA-D (ODbL) into that folder, with Git LFS installed, from "
-        "https://github.com/CheyneyComputerScience/CREMA-D or its makers' mirror, "
-        "https://gitlab.com/cs-cooper-lab/crema-d-mirror."
-    )
+    how_to_get = f"CREMA-D is at https://github.com/CheyneyComputerScience/CREMA-D and {_MIRROR}, in Git LFS."
+    download = Download("CREMA-D", folder, "ODbL 1.0", 606_000_000, _fetch)
 
     def load(self, root: Path) -> Corpus:
         votes = _read_votes(root / _VOTES) if self.labels == "voted" else None

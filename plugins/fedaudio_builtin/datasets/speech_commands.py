@@ -3,12 +3,18 @@ import hashlib
 import re
 from pathlib import Path
 
-from fedaudio import Clip, Corpus, Dataset, Fold, UserError
+from fedaudio import Clip, Corpus, Dataset, Download, Fold, Staging, UserError
 from fedaudio_builtin.datasets.listing import audio_files, names_in, shortfall
 from fedaudio_builtin.datasets.metadata import read_lines
 
 _NAME = re.compile(r"(?P<speaker>.+)_nohash_\d+")
 _LISTS = {"validation": "validation_list.txt", "test": "testing_list.txt"}
+_ADDRESS = "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz"
+_CHECKSUM = "sha256:af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58"
+
+
+def _fetch(staging: Staging) -> None:
+    staging.archive(_ADDRESS, _CHECKSUM)
 
 
 class SpeechCommands(Dataset):
@@ -16,11 +22,8 @@ class SpeechCommands(Dataset):
 
     folder = "speech_commands"
     landmarks = ("*/[!.]*_nohash_*",)
-    how_to_get = (
-        "Download Speech Commands v0.02 (2.4 GB, CC BY 4.0) from "
-        "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz "
-        "and unpack it into that folder."
-    )
+    how_to_get = f"Speech Commands is at {_ADDRESS}."
+    download = Download("Speech Commands v0.02", folder, "CC BY 4.0", 2_428_923_189, _fetch)
 
     def load(self, root: Path) -> Corpus:
         words: list[str] = []

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from fedaudio import Clip, Corpus, Dataset, Segments, UserError
+from fedaudio import Clip, Corpus, Dataset, Download, Segments, Staging, UserError
 from fedaudio_builtin.datasets.listing import audio_files, cross_validation, shortfall
 from fedaudio_builtin.datasets.metadata import read_table
 
@@ -21,6 +21,11 @@ _CLASSES = (
 _FOLDS = range(1, 11)
 _TABLE = "UrbanSound8K.csv"
 _ADDRESS = "https://zenodo.org/record/1203745/files/UrbanSound8K.tar.gz?download=1"
+_CHECKSUM = "md5:9aa69802bbf37fb986f71ec1483a196e"
+
+
+def _fetch(staging: Staging) -> None:
+    staging.archive(_ADDRESS, _CHECKSUM, top="UrbanSound8K")
 
 
 class _Slice(BaseModel):
@@ -35,7 +40,8 @@ class UrbanSound8K(Dataset):
 
     folder = "UrbanSound8K"
     landmarks = ("audio/fold[0-9]*/[0-9]*-*-*-*", "fold[0-9]*/[0-9]*-*-*-*")
-    how_to_get = f"Download UrbanSound8K (CC BY-NC) from {_ADDRESS} and unpack it into that folder."
+    how_to_get = f"UrbanSound8K is at {_ADDRESS}."
+    download = Download("UrbanSound8K", folder, "CC BY-NC, non-commercial use only", 6_023_741_708, _fetch)
 
     def load(self, root: Path) -> Corpus:
         # Kaggle's copy has the folds and the table side by side, without audio/ and metadata/.

@@ -1,10 +1,11 @@
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
 import fedaudio
+from fedaudio_builtin.partitioners.groups import check_enough, group_clips
 
 
 class Dirichlet(fedaudio.Partitioner):
@@ -22,7 +23,7 @@ class Dirichlet(fedaudio.Partitioner):
 
     def assign(self, clips: Sequence[fedaudio.Clip], rng: Generator) -> list[int]:
         group_of_clip, class_of_group = group_clips(clips)
-        self._check_enough(groups=len(class_of_group), clips=len(clips))
+        check_enough(self.clients, self.min_size, groups=len(class_of_group), clips=len(clips))
         groups_by_class = [
             rng.permutation(np.flatnonzero(class_of_group == label)) for label in np.unique(class_of_group)
         ]
@@ -32,29 +33,6 @@ class Dirichlet(fedaudio.Partitioner):
             owners[groups] = deal(len(groups), np.exp(log_share), rng)
         top_up(owners, groups_by_class, log_shares, self.min_size, rng)
         return owners[group_of_clip].tolist()
-
-    def _check_enough(self, groups: int, clips: int) -> None:
-        needed = self.clients * self.min_size
-        if needed <= groups:
-            return
-        unit = "clips" if groups == clips else "source recordings"
-        limits = {"clients": groups // self.min_size, "min_size": groups // self.clients}
-        ways_on = [f"partitioner.{option} to {limit}" for option, limit in limits.items() if limit]
-        raise fedaudio.UserError(
-            f"{self.clients:,} clients with at least {self.min_size:,} each need {needed:,} {unit}, and the "
-            f"training set has {groups:,}. "
-            f"Lower {' or '.join(ways_on) or 'both partitioner.clients and partitioner.min_size'}."
-        )
-
-
-def group_clips(clips: Sequence[fedaudio.Clip]) -> tuple[list[int], np.ndarray]:
-    """The group of each clip, and the class of each group."""
-    numbers: dict[tuple[Hashable, int], int] = {}
-    group_of_clip = [
-        numbers.setdefault((clip.source or position, clip.label), len(numbers))
-        for position, clip in enumerate(clips)
-    ]
-    return group_of_clip, np.array([label for _, label in numbers])
 
 
 def draw_log_shares(alpha: float, classes: int, clients: int, rng: Generator) -> np.ndarray:

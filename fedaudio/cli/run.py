@@ -1,0 +1,107 @@
+import os
+import select
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedaudio.cli.common import console, option, plain_errors
+from fedaudio.errors import Unavailable
+
+if TYPE_CHECKING:
+    from fedaudio.experiment.table import Table
+
+SECONDS_TO_ANSWER = 60
+
+
+def run(
+    experiment: Annotated[
+        str,
+        typer.Argument(metavar="FILE_OR_NAME", help="A TOML file, or a shipped one: quickstart, table4..."),
+    ],
+    assignments: Annotated[
+        list[str] | None, option("--set", "KEY=VALUE", "Override a key. Repeatable.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, option("--only", "DATASET", "Keep this dataset's cells. Repeatable.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, option("--where", "KEY=VALUE", "Keep these cells, and their baselines.")
+    ] = None,
+    out: Annotated[Path | None, option("--out", "DIR", "Where results go. Default: results/NAME.")] = None,
+    data: Annotated[
+        Path | None, option("--data", "DIR", "Where the corpora are. Default: $FEDAUDIO_DATA.")
+    ] = None,
+    device: Annotated[str, option("--device", "NAME", "auto (the default), cpu or cuda.")] = "auto",
+    engine: Annotated[
+        str, option("--engine", "NAME", "auto (the default), reference, processes or cohort.")
+    ] = "auto",
+    workers: Annotated[int | None, option("--workers", "N", "Processes. Default: one a core.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and what they need.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Rehearse in miniature on synthetic audio.")] = False,
+) -> None:
+    """Run an experiment, or a table of them, and print the results."""
+    with plain_errors():
+        from fedaudio.components.files import data_folder
+        from fedaudio.experiment.draft import parse_assignment
+        from fedaudio.experiment.table import load_table
+
+        overrides = dict(parse_assignment(text, "--set") for text in assignments or ())
+        wanted: dict[str, list[Any]] = {}
+        for key, value in (parse_assignment(text, "--where") for text in where or ()):
+            wanted.setdefault(key, []).append(value)
+
+        if dry_run:
+            _preview(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
+        if _at_a_terminal():
+            _offer_downloads(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
+
+        from fedaudio.sweep import api
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's way to say Ctrl-C.
+        results = api.run(
+            experiment, set=overrides, only=only or (), where=wanted, out=out, data=data,
+            device=device, engine=engine, workers=workers, demo=demo,
+        )  # fmt: skip
+    console().print(results)
+    typer.echo(f"\nA row for each run: {results.out / 'results.csv'}")
+    raise typer.Exit(0 if results.ok else 1)
+
+
+def _preview(table: "Table", data: Path) -> None:
+    from fedaudio.sweep.plan import plan
+    from fedaudio.sweep.preview import preview
+
+    planned = plan(table, data)
+    console().print(preview(table.title, planned))
+    problems = [problem for each in planned for problem in each.problems]
+    raise typer.Exit(0 if all(isinstance(problem, Unavailable) for problem in problems) else 1)
+
+
+def _offer_downloads(table: "Table", data: Path) -> None:
+    from fedaudio.sweep.fetching import fetch_all
+    from fedaudio.sweep.plan import find, wanted
+
+    if downloads := wanted(find(table, data)):
+        lines = [f"{table.name} lacks:", *(f"  {download}" for download in downloads), f"Fetch into {data}?"]
+        if _confirm("\n".join(lines)):
+            fetch_all(downloads, data)
+
+
+def _at_a_terminal() -> bool:
+    """A background job is not: reading from its terminal would stop it."""
+    try:
+        return sys.stdout.isatty() and sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp()
+    except (OSError, AttributeError):  # Standard input is no terminal, or the system has no such calls.
+        return False
+
+
+def _confirm(question: str) -> bool:
+    """No, unless someone says yes. A job under tmux or `ssh -t` has a terminal that nobody types into."""
+    typer.echo(f"{question} [y/N] ", nl=False, err=True)
+    if not select.select([sys.stdin], [], [], SECONDS_TO_ANSWER)[0]:
+        typer.echo(f"\nNo answer in {SECONDS_TO_ANSWER} s, so nothing is fetched.", err=True)
+        return False
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
