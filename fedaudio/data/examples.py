@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedaudio.data.cache import FeatureSet
+from fedaudio.components.corpus import Segments
+from fedaudio.data.cache import Chunk, FeatureSet
 from fedaudio.experiment.schema import Normalise
 
 SMALLEST_DEVIATION = 1e-5
@@ -32,7 +33,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    features: FeatureSet
+    features: FeatureSet | Chunk
     starts: np.ndarray
     lengths: np.ndarray
     clips: np.ndarray
@@ -45,7 +46,7 @@ class Examples:
     @classmethod
     def cut(
         cls,
-        features: FeatureSet,
+        features: FeatureSet | Chunk,
         rows: np.ndarray,
         speakers: Sequence[str | None],
         normalise: Normalise,
@@ -100,6 +101,14 @@ class Examples:
         _gather(
             self.features.frames, self.starts[ids], self.lengths[ids], means[groups], variances[groups], out
         )
+
+
+def window(segments: Segments | None, frames_per_second: float, training: bool) -> tuple[int, int] | None:
+    """A segment's length and step, in frames."""
+    if not segments:
+        return None
+    step = segments.train_step if training else segments.test_step
+    return max(round(segments.length * frames_per_second), 1), max(round(step * frames_per_second), 1)
 
 
 def _pool(

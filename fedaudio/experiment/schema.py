@@ -1,9 +1,9 @@
 """What an experiment consists of."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -21,6 +21,7 @@ from fedaudio.components.algorithm import Algorithm
 from fedaudio.components.base import Component, Options
 from fedaudio.components.dataset import Dataset
 from fedaudio.components.features import Features
+from fedaudio.components.levels import count_of
 from fedaudio.components.loss import Loss
 from fedaudio.components.model import Model
 from fedaudio.components.noise import Noise
@@ -64,23 +65,38 @@ class FederationSettings(Options):
     def cohort_size(self, population: int) -> int:
         wanted = self.clients_per_round
         if isinstance(wanted, float):
-            # In binary, 0.29 × 100 is below 29, and round() sends halves to the even side.
-            return max(math.floor(Fraction(str(wanted)) * population + Fraction(1, 2)), 1)
+            return count_of(Fraction(str(wanted)), population)
         if wanted > population:
             raise UserError(f"federation.clients_per_round is {wanted}, but there are {population} clients.")
         return wanted
 
 
+class ValidationSettings(Options):
+    """The `validation` table."""
+
+    share: float = Field(default=0.0, ge=0, le=0.5)
+    """About this share of the training clips is held out, in whole speakers and sources."""
+    noisy: bool = True
+    """Whether it gets the training data's audio noise and label errors."""
+    group_by: tuple[str, ...] = ()
+    """Further columns, such as "site", whose values each stay on one side."""
+
+
 class GeneralSettings(Options):
     """The keys outside any table."""
 
+    plugins: tuple[Path, ...] = ()
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1), AfterValidator(_distinct)] = (0,)
     folds: Annotated[tuple[PositiveInt, ...], Field(min_length=1), AfterValidator(_distinct)] | None = None
     normalise: Normalise = "clip"
     targets: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], AfterValidator(_distinct)] = ()
 
 
-SETTINGS: dict[str, type[Options]] = {"client": ClientSettings, "federation": FederationSettings}
+SETTINGS: dict[str, type[Options]] = {
+    "client": ClientSettings,
+    "federation": FederationSettings,
+    "validation": ValidationSettings,
+}
 """The tables that choose no plugin."""
 
 
@@ -99,6 +115,7 @@ class Experiment:
     algorithm: Algorithm
     aggregator: Aggregator
     federation: FederationSettings
+    validation: ValidationSettings
     trackers: Mapping[str, Tracker]
     names: Mapping[str, str]
     """The plugin's name, for each table that holds one plugin."""

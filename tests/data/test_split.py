@@ -9,9 +9,13 @@ import torch
 
 import fedaudio
 from fedaudio.data.split import Split
-from fedaudio.data.survey import fingerprint
+from fedaudio.data.survey import survey
 from fedaudio.experiment.table import load_table
 from fedaudio.workers import Workers
+
+
+def fingerprint(*arguments):
+    return survey(*arguments).fingerprint
 
 
 def split(settings, changes=None, fold=1, seed=0, **corpus_changes):
@@ -53,7 +57,7 @@ def test_a_clips_noise_does_not_depend_on_its_neighbours(tiny):
 
 def test_label_errors_touch_training_labels_alone_and_are_recorded_as_they_fell(tiny):
     noise = {"noise.label_errors.ratio": 0.4}
-    clean, noisy, recorded = load(tiny), load(tiny, noise), split(tiny, noise).label_errors()
+    clean, noisy, recorded = load(tiny), load(tiny, noise), split(tiny, noise).facts()
     wrong = clean.labels != noisy.labels
     assert (clean.test_labels == noisy.test_labels).all()
     assert 0.25 < wrong.mean() == recorded["label_error_rate"] < 0.55

@@ -1,17 +1,19 @@
 from decimal import ROUND_HALF_UP, Decimal
+from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
 import fedaudio
+from fedaudio.components.levels import PerClient
 
 
 class LabelErrors(fedaudio.Noise):
     """Wrong training labels, drawn from a random transition matrix for each client."""
 
-    ratio: float = Field(ge=0, le=1)
-    """The chance that a label is wrong: the sum of each row of the matrix, off the diagonal."""
+    ratio: Annotated[float, Field(ge=0, le=1), PerClient]
+    """The chance that a label is wrong. Also a range, "0 to 0.5", or shares of clients, "30% at 0.5"."""
     sparsity: float = Field(0, ge=0, le=1)
     """The share of confusions between classes that never happen. Exactly 1 means no errors."""
 
