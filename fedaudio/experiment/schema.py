@@ -46,6 +46,10 @@ class ClientSettings(Options):
     epochs: PositiveInt = 1
     momentum: float = Field(default=0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
+    balance_classes: bool = False
+    lr_schedule: Literal["constant", "linear", "cosine", "exponential"] = "constant"
+    final_lr_share: float = Field(default=0.1, gt=0, le=1)
+    warmup_rounds: NonNegativeInt = 0
 
 
 class FederationSettings(Options):
