@@ -12,39 +12,48 @@ from rich.text import Text
 
 from fedaudio.components.base import Component
 from fedaudio.errors import UserError, suggest
-from fedaudio.registry import KINDS, available
+from fedaudio.registry import KINDS, Offer
 
 
-def overview() -> RenderableType:
+def overview(offer: Offer) -> RenderableType:
     grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
     for kind in KINDS:
-        grid.add_row(Text(kind, "bold"))
-        for name, cls in sorted(available(kind).items()):
+        if classes := offer.named(kind):
+            grid.add_row(Text(kind, "bold"))
+        for name, cls in sorted(classes.items()):
             about = Text(" ".join(_help(cls).partition("\n\n")[0].split()))
             if cls.model_fields:
-                options = ", ".join(_option(*field) for field in cls.model_fields.items())
+                options = ", ".join(_option(*field) for field in _fields(cls))
                 about.append(f"\n{options}", "dim")
             grid.add_row(Text(f"  {name}", "cyan"), about)
-    return Group(grid, Text("\n`fedaudio plugins NAME` explains the options."))
+    return Group(
+        grid, Text("\n`fedaudio plugins NAME` explains the options; `fedaudio plugins FILE.py`, a file's.")
+    )
 
 
-def describe(name: str) -> RenderableType:
-    catalogue = {kind: available(kind) for kind in KINDS}
+def describe(offer: Offer, name: str | None = None) -> RenderableType:
+    catalogue = {kind: offer.named(kind) for kind in KINDS}
     parts: list[RenderableType] = []
     for kind, classes in catalogue.items():
         for known, cls in sorted(classes.items()):
-            if name not in (known, kind):
+            if name not in (known, kind, None):
                 continue
             parts += [Text("\n" * bool(parts) + f"{known} ({kind})", "bold"), Text(_help(cls))]
-            for option, field in cls.model_fields.items():
+            for option, field in _fields(cls):
                 parts += [
                     Text(f"\n  {_option(option, field)}", "cyan"),
                     Padding(Text(_about(field)), (0, 4), expand=False),
                 ]
-    if not parts:
+    if name and not parts:
         names = [known for classes in catalogue.values() for known in classes]
         raise UserError(f"There is no plugin named {name}. {suggest(name, names)}")
     return Group(*parts)
+
+
+def _fields(cls: type[Component]) -> list[tuple[str, FieldInfo]]:
+    """Its own options, and then those that every plugin of its kind has."""
+    common = next(kind.base for kind in KINDS.values() if issubclass(cls, kind.base)).model_fields
+    return sorted(cls.model_fields.items(), key=lambda field: field[0] in common)
 
 
 def _help(cls: type[Component]) -> str:

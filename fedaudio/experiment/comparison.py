@@ -5,8 +5,8 @@ from typing import Any
 
 from fedaudio.experiment.draft import flattened
 
-# Keys that say where data lies or how a run is shown.
-_INCIDENTAL = ("dataset.root.", "targets.", "trackers.")
+# Keys that say where data or code lies, or how a run is shown.
+_INCIDENTAL = ("plugins.", "dataset.root.", "model.import_from.", "targets.", "trackers.")
 
 
 def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,8 +28,10 @@ def label_rows(settings: Mapping[DraftCell, Mapping[str, Any]], shown: Iterable[
         plain[cell] = _label(cell, own, dict.fromkeys([*written, *shown]))
     labels = {}
     for cell, label in plain.items():
-        namesakes = [settings[other] for other in plain if plain[other] == label]
-        extra = _assignments(settings[cell], varying_keys(namesakes))
+        namesakes = [other for other in plain if plain[other] == label]
+        extra = _assignments(settings[cell], varying_keys([settings[other] for other in namesakes]))
+        if not extra and len({_files(other) for other in namesakes}) > 1:  # Two versions of one plugin.
+            extra = _files(cell)
         labels[cell] = f"{label}, {extra}" if extra else label
     return labels
 
@@ -38,6 +40,10 @@ def _label(cell: DraftCell, own: Mapping[str, Any], keys: Iterable[str]) -> str:
     if cell.label:
         return _PLACEHOLDER.sub(lambda key: show(own.get(key[1], "-")), cell.label)
     return "baseline" if cell.is_baseline else _assignments(own, keys) or own["algorithm.name"]
+
+
+def _files(cell: DraftCell) -> str:
+    return ", ".join(map(str, cell.draft.values.get("plugins", ())))
 
 
 def _assignments(own: Mapping[str, Any], keys: Iterable[str]) -> str:

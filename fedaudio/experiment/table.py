@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedaudio.errors import UserError
 from fedaudio.experiment.comparison import decisive, differences
 from fedaudio.experiment.demo import miniature
 from fedaudio.experiment.draft import Draft, Origin, nested
 from fedaudio.experiment.files import DraftCell, PaperFigures, locate, read_cells
 from fedaudio.experiment.labels import check_placeholders, label_rows
 from fedaudio.experiment.picking import corpus_of, find_baselines, pick
-from fedaudio.experiment.schema import Experiment
+from fedaudio.experiment.schema import Experiment, GeneralSettings
 from fedaudio.experiment.validation import lacks_option, validate
 
 
@@ -20,7 +21,9 @@ class Paper:
     figures: PaperFigures
     rounds_to: Mapping[float, str]
     differences: Sequence[str]
-    """The settings in which the cell departs from the one that the figures are for."""
+    """The settings, seeds and folds aside, in which the cell departs from the one that the figures are for."""
+    general: GeneralSettings
+    """That one's seeds and folds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Cell:
     label: str
     baseline: "Cell | None" = None
     paper: Paper | None = None
+    position: int = 0
+    """Among all of the file's cells, picked or not."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ def load_table(
 
     drafts = [_demo(cell, written) if demo else cell.draft for cell in picked]
     experiments = dict(zip(picked, map(validate, _overridden(drafts, overrides or {})), strict=True))
+    for experiment in experiments.values():
+        _check(experiment, file)
     settings = {cell: decisive(experiment.settings()) for cell, experiment in experiments.items()}
     keys = set().union(*settings.values(), *(decisive(cell.draft.values) for cell in written))
     check_placeholders(picked, keys, file)
@@ -73,11 +80,21 @@ def load_table(
     cells: dict[DraftCell, Cell] = {}
     for cell in sorted(picked, key=lambda cell: not cell.is_baseline):
         baseline = cells[baselines[cell]] if cell in baselines else None
+        paper = _paper(cell, experiments[cell])
         cells[cell] = Cell(
-            experiments[cell], corpora[cell], labels[cell], baseline, _paper(cell, experiments[cell])
+            experiments[cell], corpora[cell], labels[cell], baseline, paper, written.index(cell)
         )
     title, *other_titles = {cell.title for cell in picked}
     return Table(name, title if title and not other_titles else name, [cells[cell] for cell in picked])
+
+
+def _check(experiment: Experiment, file: str) -> None:
+    """Only once `--where` and `--set` have applied, since either may be the user's way round a refusal."""
+    try:
+        for component in experiment.components():
+            component.check(experiment)
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from error
 
 
 def _demo(cell: DraftCell, written: Sequence[DraftCell]) -> Draft:
@@ -104,8 +121,10 @@ def _paper(cell: DraftCell, experiment: Experiment) -> Paper | None:
     figures, published = cell.paper[0], validate(cell.paper[1])
     if published.names["dataset"] != experiment.names["dataset"]:
         return None
+    repeats = {"seeds": None, "folds": None}
     return Paper(
         figures,
         dict(zip(published.general.targets, figures.rounds, strict=False)),
-        differences(experiment.settings(), published.settings()),
+        differences(experiment.settings() | repeats, published.settings() | repeats),
+        published.general,
     )

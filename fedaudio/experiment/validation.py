@@ -1,9 +1,9 @@
 """Turns a draft into an experiment, or into a message with the file, the key and the nearest valid name."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -11,6 +11,7 @@ from fedaudio import registry
 from fedaudio.components.base import Options
 from fedaudio.errors import UserError, suggest
 from fedaudio.experiment.draft import Draft, Key, user_path
+from fedaudio.experiment.imported import Imported, imported_model
 from fedaudio.experiment.schema import SETTINGS, Experiment, GeneralSettings
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
@@ -23,25 +24,20 @@ _HOMES = {key: table for table, settings in SETTINGS.items() for key in settings
 
 
 def validate(draft: Draft) -> Experiment:
-    loose = {name: value for name, value in draft.values.items() if name not in _TABLES}
-    parts: dict[str, Any] = {"general": parse(GeneralSettings, loose, (), draft, (*_TABLES, *_FILE_KEYS))}
-    names = {}
+    general = _general(draft)
+    names = {kind: plugin_name(draft, kind) for kind in _ONE_PLUGIN}
+    parts: dict[str, Any] = {}
     for kind in _ONE_PLUGIN:
-        names[kind] = plugin_name(draft, kind)
-        cls = _plugin(kind, names[kind], (kind, "name"), draft)
+        cls, found = _chosen(draft, kind)
         options = {name: value for name, value in _table(draft, (kind,)).items() if name != "name"}
-        parts[kind] = parse(cls, options, (kind,), draft, ["name"])
+        parts[kind] = parse(cls, options | found, (kind,), draft, ["name"])
     for kind in _MANY_PLUGINS:
-        parts[kind] = {}
-        for name, value in _table(draft, (kind,)).items():
-            cls = _plugin(kind, name, (kind, name), draft)
-            if value is not False:
-                options = {} if value is True else _table(draft, (kind, name))
-                parts[kind][name] = parse(cls, options, (kind, name), draft)
+        parts[kind] = _plugin_tables(kind, (kind,), draft)
     for name, settings in SETTINGS.items():
         options = {**parts["algorithm"].defaults.get(name, {}), **_table(draft, (name,))}
         parts[name] = parse(settings, options, (name,), draft)
-    return Experiment(**parts, names=names)
+    general = _normalised(general, parts["model"].normalisations, names["model"], draft)
+    return Experiment(general=general, **parts, names=names)
 
 
 def plugin_name(draft: Draft, kind: str) -> str:
@@ -53,20 +49,26 @@ def lacks_option(draft: Draft, dotted: str) -> bool:
     kind, *rest = dotted.split(".")
     if kind not in _ONE_PLUGIN or not rest or rest == ["name"]:
         return False
-    return rest[0] not in _plugin(kind, plugin_name(draft, kind), (kind, "name"), draft).model_fields
+    names = _option_names(_chosen(draft, kind)[0])
+    return names is not None and rest[0] not in names
 
 
 def parse(
     cls: type[AnyOptions], table: Mapping[str, Any], at: Key, draft: Draft, neighbours: Iterable[str] = ()
 ) -> AnyOptions:
     """Validate one table. `neighbours` are other keys that may stand in it, for suggestions."""
-    values = dict(table)
+    values, plugins, names = dict(table), {}, _option_names(cls)
     for name, value in table.items():
-        if name not in cls.model_fields:
-            raise _fault(draft, (*at, name), _unknown(name, at, [*cls.model_fields, *neighbours]))
-        if _holds_paths(cls.model_fields[name].annotation):
+        if names is not None and name not in names:
+            raise _fault(draft, (*at, name), _unknown(name, at, [*names, *neighbours]))
+        annotation = cls.model_fields[name].annotation if name in cls.model_fields else None
+        if kind := nested_kind(annotation):
+            plugins[name] = _plugin_tables(kind, (*at, name), draft)
+        elif _holds_paths(annotation):
             values[name] = _anchored(value, draft.origin((*at, name)).folder)
     try:
+        if plugins:  # They cannot go through JSON.
+            return cls.model_validate(values | plugins)
         # Strict, so that `true` is no number; as JSON, so that text may be a path and a list a tuple.
         return cls.model_validate_json(json.dumps(values, default=_plain), strict=True)
     except ValidationError as error:
@@ -118,12 +120,74 @@ def _table(draft: Draft, key: Key) -> dict[str, Any]:
     return dict(value)
 
 
+def _general(draft: Draft) -> GeneralSettings:
+    loose = {name: value for name, value in draft.values.items() if name not in _TABLES}
+    return parse(GeneralSettings, loose, (), draft, (*_TABLES, *_FILE_KEYS))
+
+
+def _normalised(general: GeneralSettings, valid: Sequence[str], model: str, draft: Draft) -> GeneralSettings:
+    if "normalise" not in general.model_fields_set:
+        return general.model_copy(update={"normalise": valid[0]})
+    if general.normalise not in valid:
+        problem = f'the model {model} cannot learn from features normalised by "{general.normalise}".'
+        raise _fault(draft, ("normalise",), f"{problem} Choose from: {', '.join(valid)}.")
+    return general
+
+
+def _chosen(draft: Draft, kind: str) -> tuple[Any, dict[str, Any]]:
+    """The class that the table names, and any options that follow from finding it."""
+    name, key = plugin_name(draft, kind), (kind, "name")
+    if kind != "model" or ":" not in name:
+        return _plugin(kind, name, key, draft), {}
+    # A name from --set is looked for in the working folder, and then beside the files.
+    folders = [origin.folder.resolve() for origin in (draft.origin(key), *reversed(draft.origins.values()))]
+    if isinstance(given := _table(draft, (kind,)).get("import_from"), str | Path):
+        folders = [_anchored(given, draft.origin((kind, "import_from")).folder)]
+    try:
+        cls, folder = imported_model(name, list(dict.fromkeys(folders)))
+    except UserError as error:
+        raise _fault(draft, key, str(error)) from error
+    return cls, {"import_from": folder} if folder and given is None else {}
+
+
+def _plugin_tables(kind: str, at: Key, draft: Draft) -> dict[str, Any]:
+    """Any number of plugins of one kind, each under its name, in the file's order."""
+    plugins = {}
+    for name, value in _table(draft, at).items():
+        cls = _plugin(kind, name, (*at, name), draft)
+        if value is not False:
+            plugins[name] = parse(
+                cls, {} if value is True else _table(draft, (*at, name)), (*at, name), draft
+            )
+    return plugins
+
+
 def _plugin(kind: str, name: str, key: Key, draft: Draft) -> Any:
-    classes = registry.available(kind)
-    if name not in classes:
-        hint = f"Each has its own table, [{kind}.NAME]. " if key == (kind, "name") and name == "name" else ""
-        raise _fault(draft, key, f"there is no {kind} plugin named {name}. {hint}{suggest(name, classes)}")
+    files = _general(draft).plugins
+    try:
+        offer = registry.offered(files)
+    except UserError as error:
+        raise _fault(draft, ("plugins",), str(error)) from error
+    if name not in (classes := offer.named(kind)):
+        hint = f"Each has its own table, [{'.'.join(key[:-1])}.NAME]. " if key[-1] == name == "name" else ""
+        problem = f"there is no {kind} plugin named {name}. {hint}{suggest(name, classes)}"
+        raise _fault(draft, key, "\n".join([problem, *offer.faults]))
     return classes[name]
+
+
+def _option_names(cls: type[Options]) -> list[str] | None:
+    """None if any name will do."""
+    keywords = cls.keywords() if issubclass(cls, Imported) else []
+    return None if keywords is None else [*cls.model_fields, *keywords]
+
+
+def nested_kind(annotation: Any) -> str | None:
+    """The kind of plugin that an option holds, if it is a `dict[str, Kind]`."""
+    if get_origin(annotation) is not dict:
+        return None
+    held = get_args(annotation)[1]
+    held = get_args(held)[0] if get_origin(held) is Annotated else held
+    return next((kind for kind, known in registry.KINDS.items() if held is known.base), None)
 
 
 def _fault(draft: Draft, key: Key, problem: str) -> UserError:

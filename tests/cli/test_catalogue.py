@@ -49,3 +49,14 @@ def test_one_plugin_is_explained_in_full(plugins):
 def test_a_misspelt_name_gets_the_nearest(plugins):
     result = plugins("fedavj")
     assert result.exit_code == 2 and "Did you mean fedavg?" in result.stderr
+
+
+def test_a_files_plugins_are_explained(plugins, tmp_path):
+    code = "import fedaudio\nclass A(fedaudio.Noise):\n 'Hums.'\n hertz: int = 50\n"
+    (tmp_path / "hum.py").write_text(
+        f"{code}@fedaudio.hookimpl\ndef fedaudio_noise_models(): return {{'hum': A}}"
+    )
+    text = plugins(str(tmp_path / "hum.py")).stdout
+    assert text.startswith("hum (noise)\nHums.") and "awgn" not in text
+    assert text.index("hertz = 50") < text.index("share =")
+    assert "no Python file" in plugins(str(tmp_path / "humm.py")).stderr

@@ -130,9 +130,9 @@ def test_resolved_settings_are_themselves_an_experiment_file(write, name):
 
 def test_a_plugins_list_of_paths_is_relative_to_the_file(write, register, tmp_path):
     class Recorded(fedaudio.Noise):
-        files: tuple[Path, ...]
+        paths: tuple[Path, ...]
 
     register(noise_models={"recorded": Recorded})
-    assert experiment(write("noise.recorded.files = ['a.wav']")).noise["recorded"].files == (
+    assert experiment(write("noise.recorded.paths = ['a.wav']")).noise["recorded"].paths == (
         tmp_path / "a.wav",
     )
