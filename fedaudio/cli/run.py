@@ -1,7 +1,10 @@
+import gc
 import os
 import select
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,12 +44,15 @@ def run(
     workers: Annotated[int | None, option("--workers", "N", "Processes. Default: one a core.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and what they need.")] = False,
     demo: Annotated[bool, typer.Option("--demo", help="Rehearse in miniature on synthetic audio.")] = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Do not write the page of plots.")] = False,
 ) -> None:
     """Run an experiment, or a table of them, and print the results."""
     with plain_errors():
-        from fedaudio.components.files import data_folder
-        from fedaudio.experiment.draft import parse_assignment
-        from fedaudio.experiment.table import load_table
+        with _kept_for_good():
+            from fedaudio.components.files import data_folder
+            from fedaudio.experiment.draft import parse_assignment
+            from fedaudio.experiment.table import load_table
+            from fedaudio.sweep import api
 
         overrides = dict(parse_assignment(text, "--set") for text in assignments or ())
         wanted: dict[str, list[Any]] = {}
@@ -58,16 +64,27 @@ def run(
         if _at_a_terminal():
             _offer_downloads(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
 
-        from fedaudio.sweep import api
-
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's way to say Ctrl-C.
         results = api.run(
             experiment, set=overrides, only=only or (), where=wanted, out=out, data=data,
-            device=device, engine=engine, workers=workers, demo=demo,
+            device=device, engine=engine, workers=workers, demo=demo, report=False if no_report else None,
         )  # fmt: skip
     console().print(results)
     typer.echo(f"\nA row for each run: {results.out / 'results.csv'}")
+    if results.page:
+        typer.echo(f"Tables and plots: {results.page}")
     raise typer.Exit(0 if results.ok else 1)
+
+
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Spares the garbage collector from searching what is made here, now or later: all of torch."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _preview(table: "Table", data: Path) -> None:

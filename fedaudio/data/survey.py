@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from fedaudio.progress import progress
 from fedaudio.storage import digest, file_digest, write_text
 from fedaudio.workers import Workers
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Fixed, so that features have the same bits for any number of workers.
@@ -35,8 +36,8 @@ class Survey(NamedTuple):
 
 
 def map_chunks(
-    work: Callable[[Sequence[Clip]], Result],
-    clips: Sequence[Clip],
+    work: Callable[[Sequence[Item]], Result],
+    clips: Sequence[Item],
     workers: Workers,
     description: str,
     size: int = _CLIPS_A_CHUNK,
@@ -86,8 +87,8 @@ def survey(dataset: Dataset, corpus: Corpus, workers: Workers, afresh: bool = Fa
         digests += some_digests
         faults |= some_faults
     # A long recording is digested once, however many clips are cut from it.
-    cut = dict.fromkeys(clip.path for clip in clips if clip.path and clip.span and clip.id not in faults)
-    result = Survey(digest(listing, digests, [file_digest(path) for path in cut]), faults)
+    cut = [clip.path for clip in clips if clip.path and clip.span and clip.id not in faults]
+    result = Survey(digest(listing, digests, list(map(cache(file_digest), cut))), faults)
     write_text(memo, json.dumps(result))
     return result
 

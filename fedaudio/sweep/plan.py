@@ -1,7 +1,8 @@
 """Finds what each cell needs and checks its runs, before any work. One cell's problem stops no other."""
 
+import gc
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,8 +20,8 @@ class PlannedCell:
     cell: Cell
     root: Path | None = None
     corpus: Corpus | None = None
-    files: list[Path] = field(default_factory=list)
-    """What its plugins read, the corpus aside: weights, or recordings of noise."""
+    weights: Sequence[Path] = ()
+    noise_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     splits: list[Split] = field(default_factory=list)
     problems: list[UserError] = field(default_factory=list)
 
@@ -74,7 +75,9 @@ def split_up(planned: PlannedCell) -> None:
     experiment, corpus = planned.cell.experiment, planned.corpus
     folds, seeds = experiment.general.folds or corpus.folds, experiment.general.seeds
     try:
-        splits = [Split(experiment, corpus, fold, seed) for seed in seeds for fold in folds]
+        splits = [
+            Split(experiment, corpus, fold, seed, planned.noise_files) for seed in seeds for fold in folds
+        ]
         for split in splits:
             split.check()
         planned.splits = splits
@@ -103,10 +106,15 @@ def problem_lines(planned: list[PlannedCell]) -> list[str]:
 
 
 def load_corpus(dataset: Dataset, root: Path) -> Corpus:
+    collecting = gc.isenabled()
+    gc.disable()  # It would search all of torch for garbage again and again as the list of clips grows.
     try:
         return dataset.load(root)
     except OSError as error:
         raise UserError(f"Cannot read the corpus: {error}") from error
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _find_corpus(group: list[PlannedCell], data: Path) -> None:
@@ -123,15 +131,18 @@ def _find_corpus(group: list[PlannedCell], data: Path) -> None:
 
 
 def _find_files(planned: PlannedCell, data: Path) -> None:
+    def files(plugin: NeedsFiles, name: str | None = None) -> Sequence[Path]:
+        try:
+            return plugin.files(data)
+        except UserError as problem:
+            report([planned], _with_remedy(problem, plugin, name, data))
+            return ()
+
     experiment = planned.cell.experiment
-    for plugin in experiment.components():
-        if isinstance(plugin, NeedsFiles):
-            try:
-                planned.files += plugin.files(data)
-            except UserError as problem:
-                plain = plugin is experiment.features and not plugin.model_fields_set
-                name = experiment.names["features"] if plain else None
-                report([planned], _with_remedy(problem, plugin, name, data))
+    # With no options set, the features' name is enough to fetch their weights by.
+    name = None if experiment.features.model_fields_set else experiment.names["features"]
+    planned.weights = files(experiment.features, name)
+    planned.noise_files = {name: found for name, model in experiment.noise.items() if (found := files(model))}
 
 
 def _with_remedy(problem: UserError, plugin: Dataset | NeedsFiles, name: str | None, data: Path) -> UserError:

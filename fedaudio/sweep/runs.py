@@ -27,9 +27,15 @@ class Run:
     cell: Cell
     split: Split
     contents: str
-    """A digest of the audio and of the other files that plugins read."""
+    """A digest of the audio and of any weights that the features read."""
     config: dict[str, Any]
     record: RunRecord
+    feature_weights: str
+    """A digest of those weights alone."""
+    fingerprint: str
+    """A digest of the corpus: its audio, labels and folds."""
+    setting: str
+    """A digest of all that decides the run but its fold and seed."""
 
     def __str__(self) -> str:
         name = self.split.experiment.names["dataset"]
@@ -53,17 +59,16 @@ def identify(planned: list[PlannedCell], out: Path, workers: Workers) -> list[Ru
                 each.corpus, each.splits = corpus, []
                 split_up(each)
             try:
-                contents = digest(audio, fingerprint_files(each.files))
+                runs += _runs(each, audio, annotations, out)
             except UserError as problem:
                 report([each], problem)
-                continue
-            runs += [_run(each, split, contents, annotations, out) for split in each.splits]
     return runs
 
 
 def _annotations(corpus: Corpus) -> str:
     facts = [[getattr(clip, name) for clip in corpus.clips] for name in ("speaker", "source")]
-    columns = [dict(clip.columns) for clip in corpus.clips]
+    names = sorted({name for clip in corpus.clips for name in clip.columns})
+    columns = {name: [clip.columns.get(name) for clip in corpus.clips] for name in names}
     sides = [side for fold in corpus.folds.values() for side in (fold.train, fold.test, fold.validation)]
     numbers = [[clip.label for clip in corpus.clips], () if corpus.groups is None else corpus.groups, *sides]
     packed = [hashlib.sha256(np.array(some, "<i8")).hexdigest() for some in numbers]
@@ -72,27 +77,35 @@ def _annotations(corpus: Corpus) -> str:
     )
 
 
-def _run(planned: PlannedCell, split: Split, contents: str, annotations: str, out: Path) -> Run:
-    experiment = split.experiment
-    config: dict[str, Any] = experiment.settings() | {"folds": [split.fold], "seeds": [split.seed]}
+def _runs(planned: PlannedCell, audio: str, annotations: str, out: Path) -> list[Run]:
+    experiment = planned.cell.experiment
+    settings = experiment.settings()
     if experiment.dataset.landmarks:
-        config["dataset"]["root"] = str(planned.root)
-    code = [identity(component) for component in experiment.components()]
-    incidental = _incidental(experiment)
-    settings = sorted(item for item in decisive(config).items() if item[0] not in incidental)
-    unique = digest(settings, code, contents, annotations)[:10]
-    noise = [
-        f"{name}{next((options[key] for key in options if key not in model.incidental), '')}"
-        for (name, model), options in zip(experiment.noise.items(), config["noise"].values(), strict=True)
-    ]
-    words = "-".join([experiment.names["dataset"], experiment.names["algorithm"], *noise])
-    readable_name = re.sub(r"[^\w.-]", "_", words)[:80].lstrip(".")
-    folder = out / "runs" / f"{readable_name}-fold{split.fold}-seed{split.seed}-{unique}"
-    return Run(planned.cell, split, contents, config, RunRecord(folder))
+        settings["dataset"]["root"] = str(planned.root)
+    weights = fingerprint_files(planned.weights)
+    noise = {name: fingerprint_files(files) for name, files in planned.noise_files.items()}
+    contents, corpus = digest(audio, weights), digest(audio, annotations)
+    setting = digest(_choices(experiment), corpus, weights, noise)
+    runs = []
+    for split in planned.splits:
+        config = settings | {"folds": [split.fold], "seeds": [split.seed]}
+        unique = digest(setting, split.fold, split.seed)[:10]
+        folder = out / "runs" / f"{_readable_name(experiment)}-fold{split.fold}-seed{split.seed}-{unique}"
+        runs.append(Run(planned.cell, split, contents, config, RunRecord(folder), weights, corpus, setting))
+    return runs
 
 
-def _incidental(experiment: Experiment) -> set[str]:
-    """The dotted keys that only say where files lie, so that a moved folder continues the same runs."""
-    plugins = {table: getattr(experiment, table) for table in experiment.names}
-    plugins |= {f"noise.{name}": model for name, model in experiment.noise.items()}
-    return {f"{table}.{option}" for table, plugin in plugins.items() for option in plugin.incidental}
+def _choices(experiment: Experiment) -> str:
+    """A digest of its settings and its plugins' code, without the folds, the seeds or where files lie."""
+    apart = (*experiment.names, "noise", "folds", "seeds")
+    others = decisive({key: value for key, value in experiment.settings().items() if key not in apart})
+    plugins = [identity(component) for component in experiment.components()]
+    return digest(sorted(others.items()), sorted(experiment.names.items()), list(experiment.noise), plugins)
+
+
+def _readable_name(experiment: Experiment) -> str:
+    words = [experiment.names["dataset"], experiment.names["algorithm"]]
+    for name, model in experiment.noise.items():
+        options = model.model_dump(mode="json", exclude=model.incidental, exclude_none=True)
+        words.append(f"{name}{next(iter(options.values()), '')}")
+    return re.sub(r"[^\w.-]", "_", "-".join(words))[:80].lstrip(".")

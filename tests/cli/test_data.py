@@ -80,7 +80,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
-    """It serves `files`, and cuts off the first `drops` answers. A request for any other host fails the test."""
+    """Serves `files`, and cuts off the first `drops` answers. A request for another host fails the test."""
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.hits, server.drops = {}, Counter(), 0
     server.url = f"http://127.0.0.1:{server.server_port}"
@@ -117,12 +117,7 @@ def visible(data):
 SONGS = {f"{n}.wav": wav(300 + 2000 * (n % 2) + n) for n in range(4)}
 
 
-@pytest.fixture
-def birds(server, data, register, tiny):
-    """mine.toml, in which a third party's corpus, weights and noise are all to be downloaded."""
-    server.files = {"/birds.tgz": tar(SONGS), "/gain": b"2", "/wind": b"0.1"}
-    url, checksum = server.url, sha256(server.files["/birds.tgz"])
-
+def third_party(url, checksum):
     class Birds(fedaudio.Dataset):
         folder, landmarks = "birds", ("*.wav",)
         download = fedaudio.Download(
@@ -159,12 +154,19 @@ def birds(server, data, register, tiny):
         def corrupt_audio(self, waveform, rng):
             return waveform + self._number * torch.randn_like(waveform)
 
-    register(datasets={"birds": Birds}, features={"gain": Gain}, noise_models={"wind": Wind})
+    return {"datasets": {"birds": Birds}, "features": {"gain": Gain}, "noise_models": {"wind": Wind}}
+
+
+@pytest.fixture
+def birds(server, data, register, tiny):
+    """mine.toml, in which a third party's corpus, weights and noise are all to be downloaded."""
+    server.files = {"/birds.tgz": tar(SONGS), "/gain": b"2", "/wind": b"0.1"}
+    register(**third_party(server.url, sha256(server.files["/birds.tgz"])))
     experiment = tiny | {"dataset": {"name": "birds"}, "features": {"name": "gain"}, "noise": {"wind": True}}
     (data.parent / "mine.toml").write_text(tomli_w.dumps(experiment | {"federation": {"rounds": 1}}))
 
 
-RUN = "run mine.toml --engine reference --workers 1"
+RUN = "run mine.toml --engine reference --workers 1 --no-report"
 
 
 def test_a_third_partys_download_is_listed_fetched_once_and_checked(birds, server, data):

@@ -22,7 +22,16 @@ def run(tmp_path, monkeypatch):
         if isinstance(experiment, dict):
             (tmp_path / "mine.toml").write_text(tomli_w.dumps(experiment), encoding="utf-8")
             experiment = "mine.toml"
-        arguments = ["run", experiment, "--engine", "reference", "--workers", "1", *options.split()]
+        arguments = [
+            "run",
+            experiment,
+            "--engine",
+            "reference",
+            "--workers",
+            "1",
+            "--no-report",
+            *options.split(),
+        ]
         return CliRunner().invoke(app, arguments, catch_exceptions=False, env={"COLUMNS": "200"})
 
     return invoke

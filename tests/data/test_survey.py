@@ -1,5 +1,6 @@
 """Corpora as users bring them, from the files to the run's record."""
 
+import itertools
 import os
 
 import numpy as np
@@ -9,6 +10,7 @@ import soundfile
 import fedaudio
 from fedaudio.data import survey
 from fedaudio.workers import Workers
+from fedaudio_builtin.datasets.folder import Folder
 from fedaudio_builtin.datasets.manifest import Manifest
 
 
@@ -31,7 +33,7 @@ def run(root, tiny, tmp_path):
     def start(**changes):
         dataset = {"name": "folder", "root": str(root), "pattern": "(?P<speaker>.+)_"} | changes
         experiment = tiny | {"dataset": dataset, "federation": {"rounds": 1}}
-        return fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=1)
+        return fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=2)
 
     return start
 
@@ -93,7 +95,7 @@ def test_the_output_and_the_record_say_that_a_split_is_by_clip(root, tiny, tmp_p
         "dataset": {"name": "folder", "root": str(root)},
         "partitioner": {"name": "iid", "clients": 3},
     }
-    results = fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=1)
+    results = fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=2)
     assert "split is by clip" in str(results)
     assert "split is by clip" in results.records[0].facts()["notes"][0]
 
@@ -108,7 +110,7 @@ def test_a_manifests_run_follows_its_columns_but_not_its_place(root, tiny, tmp_p
             "partitioner": {"name": "column", "column": "site"},
             "federation": {"rounds": 1},
         }
-        return fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=1).records[0]
+        return fedaudio.run(experiment, out=tmp_path / "out", engine="reference", workers=2).records[0]
 
     first = run(root, "abc")
     moved = root.rename(tmp_path / "moved")
@@ -124,6 +126,35 @@ def test_a_long_recording_is_digested_once_and_an_edit_to_it_is_seen(tmp_path, m
     dataset, fingerprints = Manifest(path=tmp_path / "clips.csv"), []
     for hertz in 300, 300, 301:
         soundfile.write(tmp_path / "tape.wav", np.sin(np.arange(64_000) * hertz / 2546), 16_000)
-        fingerprints.append(survey.survey(dataset, dataset.load(tmp_path), Workers(1)).fingerprint)
-    survey.survey(dataset, dataset.load(tmp_path), Workers(1))
+        fingerprints.append(survey.survey(dataset, dataset.load(tmp_path), Workers(2)).fingerprint)
+    survey.survey(dataset, dataset.load(tmp_path), Workers(2))
     assert fingerprints[0] == fingerprints[1] != fingerprints[2] and len(digested) == 3
+
+
+def test_other_formats_are_read_or_else_reported(root):
+    tone = np.sin(np.arange(3200) / 5) / 2
+    for suffix, kind, subtype in ("aif", "AIFF", None), ("au", "AU", None), ("opus", "OGG", "OPUS"):
+        soundfile.write(root / "low" / f"{suffix}.{suffix}", tone, 16_000, subtype, format=kind)
+    (root / "low/memo.m4a").write_bytes(b"\0\0\0\x18ftypM4A " + bytes(200))
+    corpus = Folder(root=root).load(root)
+    faults = survey.survey(Folder(root=root), corpus, Workers(2)).faults
+    assert (len(corpus.clips), list(faults)) == (20, ["low/memo"])
+
+
+def test_part_of_a_corpus_runs_and_is_not_set_beside_the_papers_figures(tmp_path):
+    for word, speaker in itertools.product(("no", "up"), "abc"):
+        write_tone(tmp_path / "speech_commands" / word / f"{speaker}_nohash_0.wav", 300 + ord(word[0]))
+    (tmp_path / "speech_commands/testing_list.txt").write_text("no/c_nohash_0.wav\nup/c_nohash_0.wav")
+    (tmp_path / "speech_commands/validation_list.txt").touch()
+    experiment = {"extends": "speech_commands", "paper": {"best": "12.34"}, "seeds": [0]}
+    changes = {
+        "federation": {"rounds": 1, "clients_per_round": 2},
+        "features.name": "mel",
+        "trackers.wandb": False,
+    }
+    results = fedaudio.run(
+        experiment, set=changes, data=tmp_path, out=tmp_path / "out", engine="reference", workers=2
+    )
+    shown = " ".join(str(results).split())
+    assert results.records[0].facts()["partial"] == "2 of 35 words, 6 of 105,829 clips"
+    assert "2 of 35 words" in shown and "not comparable" in shown and "12.34" not in shown

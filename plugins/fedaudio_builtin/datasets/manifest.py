@@ -1,3 +1,4 @@
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -26,7 +27,7 @@ class Manifest(OwnCorpus):
     incidental: ClassVar[set[str]] = OwnCorpus.incidental | {"path"}
 
     def find(self, data: Path) -> Path:
-        return (self.root or self.path.parent).expanduser()
+        return (self.root or self.path.parent).expanduser().absolute()
 
     def entries(self, root: Path) -> list[Entry]:
         table = self.path.expanduser()
@@ -36,7 +37,8 @@ class Manifest(OwnCorpus):
         }
         if not rows:
             raise UserError(f"{table} lists no clips.")
-        files = [_file(where, cells, str(root.absolute())) for where, cells in rows.items()]
+        paths = [_path(where, cells, root) for where, cells in rows.items()]
+        files = [str(path) for path in paths]
         # An id starts where the paths part, so it is the same wherever the corpus lies.
         shared = shared_folders(files, os.sep)
         decimal_commas = any(
@@ -45,24 +47,28 @@ class Manifest(OwnCorpus):
             for text in (cells.get("start", ""), cells.get("end", ""))
         )
         entries: dict[str, Entry] = {}
-        for (where, cells), file in zip(rows.items(), files, strict=True):
+        for (where, cells), path, file in zip(rows.items(), paths, files, strict=True):
             span = _span(where, cells, decimal_commas)
             name = composed(file[shared:].replace(os.sep, "/")) + (f"@{span[0]}-{span[1]}" if span else "")
             rest = {key: composed(text) for key, text in cells.items() if key not in ("path", *_TIMES)}
-            if entries.setdefault(name, Entry(name, Path(file), rest, where, span)).cells != rest:
+            if entries.setdefault(name, Entry(name, path, rest, where, span)).cells != rest:
                 raise UserError(f"{where}: {cells['path']} is listed earlier with other values.")
         return list(entries.values())
 
 
-def _file(where: str, cells: Mapping[str, str], root: str) -> str:
+def _path(where: str, cells: Mapping[str, str], root: Path) -> Path:
     for column in ("path", "label"):
         if column not in cells:
             raise UserError(f"{where}: the {column} is empty.")
     if "\0" in cells["path"]:
         raise UserError(f"{where}: the path is not text.")
-    # As text: pathlib would take a second for every 100,000 rows.
-    written = os.path.expanduser(cells["path"].replace("\\", "/"))  # noqa: PTH111
-    return os.path.normpath(os.path.join(root, written))  # noqa: PTH118
+    folder, slash, name = cells["path"].replace("\\", "/").rpartition("/")
+    return _folder(root, folder + slash) / name
+
+
+@functools.lru_cache(maxsize=4096)
+def _folder(root: Path, written: str) -> Path:
+    return Path(os.path.normpath(root / os.path.expanduser(written)))  # noqa: PTH111
 
 
 def _span(where: str, cells: Mapping[str, str], decimal_commas: bool) -> tuple[float, float] | None:

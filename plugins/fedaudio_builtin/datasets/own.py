@@ -47,6 +47,8 @@ class OwnCorpus(Dataset):
 
     def load(self, root: Path) -> Corpus:
         entries = sorted(self.entries(root), key=lambda entry: entry.id)
+        for column in ("label", "speaker", *self._named_columns):
+            _refuse_lookalikes(entries, column)
         classes = sorted({entry.cells["label"] for entry in entries})
         if len(classes) < 2:
             raise UserError(f"Every clip in {root} has the label {classes[0]}. Two classes are needed.")
@@ -64,13 +66,18 @@ class OwnCorpus(Dataset):
         notes += _unseen_classes(clips, classes, folds)
         return Corpus(clips, classes, folds, self.metric, notes=notes, groups=groups)
 
+    @property
+    def _named_columns(self) -> list[str]:
+        names = [self.group_by] if isinstance(self.group_by, str) else self.group_by
+        return [name.casefold() for name in names]
+
     def _bonds(self, clips: Sequence[Clip]) -> dict[str, list[str | None]]:
         """By column, the values that hold clips on one side."""
         bonds = {"speaker": [clip.speaker for clip in clips], "source": [clip.source for clip in clips]}
         if any(clip.span for clip in clips):
             bonds["file"] = [str(clip.path) for clip in clips]
-        for name in [self.group_by] if isinstance(self.group_by, str) else self.group_by:
-            bonds[name.casefold()] = values = [clip.metadata().get(name.casefold()) for clip in clips]
+        for name in self._named_columns:
+            bonds[name] = values = [clip.metadata().get(name) for clip in clips]
             if not all(values):
                 clip = clips[values.index(None)]
                 known = ", ".join(clip.metadata()) or "no columns"
@@ -94,6 +101,20 @@ def composed(text: str) -> str:
 def shared_folders(paths: Sequence[str], separator: str) -> int:
     """How many characters are taken up by the folders that all the paths start with."""
     return os.path.commonprefix(paths).rfind(separator) + 1  # noqa: RUF071 (cut back to a whole folder)
+
+
+def _refuse_lookalikes(entries: Sequence[Entry], column: str) -> None:
+    """Read as two, "Dog" and "dog" would be two classes, or put one speaker on both sides."""
+    examples = {entry.cells.get(column, ""): entry for entry in entries}
+    spellings: dict[str, str] = {}
+    for text, entry in examples.items():
+        bare = unicodedata.normalize("NFKC", text).casefold().rstrip(".\0")
+        # Single letters are codes, in which case counts.
+        if len(bare) > 1 and (other := spellings.setdefault(bare, text)) != text:
+            raise UserError(
+                f"{entry.where}: {column} is {text!r}, and elsewhere {other!r}. "
+                "Spell them alike if they are one, or further apart if they are two."
+            )
 
 
 def _clips(entries: Sequence[Entry], classes: Sequence[str]) -> list[Clip]:
