@@ -5,8 +5,10 @@ import torch.nn.functional as F
 from torch import nn
 
 import fedaudio
+from fedaudio.data.faults import Faults
 from fedaudio.orchestrator import Diverged
 from fedaudio.training.weights import flatten
+from tests.quadratics import CENTRE, CURVATURE, LR, START, federation_of, path
 from tests.support import Pooled, algorithm_of, change_after, model_of, random_data, relative_error, running
 
 FULL_BATCH = {"client.batch_size": 1000, "client.lr": 0.5, "model.dropout": 0}
@@ -147,6 +149,84 @@ def test_an_aggregator_sees_the_round_and_can_log():
 
     with running(data=random_data((7, 33)), aggregator=Nosy()) as orchestrator:
         assert orchestrator.run_round(3)["largest"] == pytest.approx(33 / 40)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_balanced_classes_count_alike_however_many_examples_they_have(pooled):
+    def step(federation):
+        federation.clients[0] = ids = np.arange(10)  # 2, 3 and 5 of the three classes.
+        federation.weights = federation.fit(ids) if pooled else federation.train([0]).trained(0)
+
+    settings = {"client.balance_classes": True, "client.batch_size": 10}
+    with federation_of(settings, algorithm=algorithm_of(step)) as orchestrator:
+        orchestrator.run_round(1)
+    expected = START - LR * (CURVATURE * (START - CENTRE)).mean(axis=0)
+    np.testing.assert_allclose(orchestrator.federation.weights.parameters, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("algorithm", [{"name": "fedavg"}, {"name": "centralized", "halve_every": 1}])
+def test_clients_follow_the_schedule(algorithm):
+    client = {"lr_schedule": "linear", "batch_size": 10, "weight_decay": 0, "lr": LR}
+    settings = {f"client.{key}": value for key, value in client.items()} | {"federation.rounds": 3}
+    x = START
+    for got, share in zip(path(3, algorithm, settings, (2, 2, 2))[0], (1, 0.55, 0.1), strict=True):
+        x = x - share * LR * (CURVATURE * (x - CENTRE)).mean(axis=0)
+        np.testing.assert_allclose(got, x, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "vectors"), [("fedavg", 2), ("feddyn", 2), ("scaffold", 4)])
+def test_communication_is_counted_both_ways(name, vectors):
+    with federation_of({"algorithm.name": name, "federation.clients_per_round": 2}) as orchestrator:
+        line = [orchestrator.run_round(number) for number in (1, 2)][-1]
+    assert (line["communication/updates"], line["communication/bytes"]) == (2, 2 * vectors * 3 * 4)
+
+
+def test_pooled_training_communicates_nothing():
+    with federation_of({"algorithm.name": "centralized"}) as orchestrator:
+        assert list(orchestrator.run_round(1)) == ["train/loss"]
+
+
+class Absent(fedaudio.Noise):
+    def drops_out(self, rng):
+        return True
+
+
+def absent(*levels):
+    return Faults({"absent": Absent()}, {"absent": np.array(levels)})
+
+
+def test_drop_outs_leave_the_same_cohorts_and_are_not_replaced():
+    settings = {"federation.clients_per_round": 2}
+    drawn, left = (
+        path(8, {"name": "scaffold"}, settings, faults=f)[1] for f in (None, absent(1, np.nan, np.nan))
+    )
+    assert left == [[client for client in cohort if client] for cohort in drawn] != drawn
+
+
+@pytest.mark.parametrize("name", ["fedyogi", "scaffold", "feddyn", "fednova", "fedcorr"])
+def test_a_round_that_everyone_misses_changes_nothing(name):
+    with federation_of(
+        {"algorithm.name": name, "federation.rounds": 3}, faults=absent(1, 1, 1)
+    ) as orchestrator:
+        lines = [orchestrator.run_round(number) for number in (1, 2, 3)]
+    assert orchestrator.federation.weights.parameters.tolist() == START.tolist()
+    assert lines[1] == {"communication/updates": 0, "communication/bytes": 0, "clients/dropped": 3}
+    assert "test/loss" in lines[2]
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda federation: federation.sample(7), "cannot draw 7 of 6"),
+        (lambda federation: federation.sample(among=[]), "cannot draw 0 of 0"),
+        (lambda federation: federation.train([0], pull=[1, 2]), "a list of 2 for 1"),
+        (lambda federation: federation.aggregate(federation.train([0]), [1, 2]), r"weights \[2\] for 1"),
+        (lambda federation: federation.client_state.update({2: np.ones(1)}), r"client_state\[2\] is a numpy"),
+    ],
+)
+def test_a_wrong_call_is_named(step, message):
+    with pytest.raises(fedaudio.UserError, match=message):
+        change_after(1, algorithm=algorithm_of(step))
 
 
 def test_scores_come_every_second_round_and_after_the_last():

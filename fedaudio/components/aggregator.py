@@ -12,3 +12,7 @@ class Aggregator(Component):
     @abstractmethod
     def aggregate(self, updates: Tensor, weights: Tensor, rng: Generator) -> Tensor:
         """[parameters], from `updates` [clients, parameters] and `weights` [clients] that sum to 1."""
+
+    def aggregate_buffers(self, buffers: Tensor, weights: Tensor) -> Tensor:
+        """The new values of buffers such as BatchNorm's statistics, from [clients, buffers]."""
+        return weights @ buffers

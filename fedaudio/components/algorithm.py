@@ -17,6 +17,19 @@ class Algorithm(Component):
 
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Values for the `client` and `federation` tables, where the experiment gives none."""
+    voids_privacy: ClassVar[str | None] = None
+    """Why a private aggregator would not protect its clients, or None.
+
+    A class with its own `round` must set None itself: that promises one `sample()` and one `aggregate` a
+    round, no other use of the clients' data, and no state on the clients.
+    """
+    voids_robustness: ClassVar[str | None] = None
+    """How a faulty update would get past a robust aggregator, or None."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "round" in vars(cls) and "voids_privacy" not in vars(cls):
+            cls.voids_privacy = "it has a round of its own, and does not declare `voids_privacy = None`"
 
     def round(self, federation: "Federation") -> None:
         cohort = federation.sample()
@@ -27,9 +40,9 @@ class Algorithm(Component):
         """A subclass of `fedaudio.Classifier` around the model, if the algorithm has its own local step."""
         return None
 
-    def server_optimizer(self, parameters: list[Tensor]) -> torch.optim.Optimizer:
-        """Its gradient is the negated aggregate update, and its state lasts across rounds."""
-        return torch.optim.SGD(parameters, lr=1.0)
+    def server_optimizer(self, parameters: list[Tensor]) -> torch.optim.Optimizer | None:
+        """Its gradient is the negated aggregate update, and its state lasts. None just adds the update."""
+        return None
 
     def evaluated_weights(self, federation: "Federation") -> "Weights":
         return federation.weights

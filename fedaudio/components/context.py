@@ -20,6 +20,8 @@ class RoundContext:
     """How many clients there are."""
     cohort: tuple[int, ...] = ()
     """The clients whose updates are being aggregated, in the order of the rows."""
+    cohort_size: int = 0
+    """How many the experiment draws a round, drop-outs included."""
     steps: tuple[int, ...] = ()
     """How many local steps each of them took."""
     class_counts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))

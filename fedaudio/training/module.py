@@ -8,6 +8,7 @@ from fedaudio.components.loss import Loss
 from fedaudio.data.examples import Batch
 from fedaudio.experiment.schema import ClientSettings
 from fedaudio.training.job import Turn
+from fedaudio.training.weights import Weights, split_like
 
 
 class Classifier(LightningModule):
@@ -33,6 +34,23 @@ class Classifier(LightningModule):
     def batch_loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """The experiment's loss, averaged with the rows' weights."""
         return (self.criterion.per_example(logits, batch.labels) * batch.weights).sum()
+
+    @torch.no_grad()
+    def frozen_logits(self, weights: Weights, batch: Batch) -> Tensor:
+        """What the model would predict with other weights, such as `self.turn.start`. No gradient flows."""
+        others: dict[str, Tensor] = {}
+        for flat, own in (
+            (weights.parameters, self.named_parameters()),
+            (weights.buffers, self.named_buffers()),
+        ):
+            named = dict(own)
+            pieces = split_like(flat, list(named.values()))
+            others |= {name: piece.to(named[name]) for name, piece in zip(named, pieces, strict=True)}
+        training = self.training
+        try:
+            return torch.func.functional_call(self.eval(), others, (batch.features, batch.lengths))
+        finally:
+            self.train(training)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """Logits, which evaluation turns into scores."""
