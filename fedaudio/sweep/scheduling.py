@@ -13,7 +13,7 @@ from fedaudio.sweep.execution import execute, is_over
 from fedaudio.sweep.runs import Run
 
 
-def execute_all(runs: list[Run], table: str, choice: EngineChoice) -> None:
+def execute_all(runs: list[Run], table: str, choice: EngineChoice, tracking: Tracking) -> None:
     waiting, taken, ended = _waiting(runs), list[Run](), itertools.count(1)
 
     def attempt(run: Run, wait: bool = False) -> None:
@@ -23,12 +23,7 @@ def execute_all(runs: list[Run], table: str, choice: EngineChoice) -> None:
             taken.append(run)
 
     work = sum(_work_a_round(run) * _rounds_left(run) for run in waiting)
-    with (
-        closing(Tracking()) as tracking,
-        closing(choice),
-        isolated(),
-        progress(f"All {len(waiting)} runs", work) as advance,
-    ):
+    with closing(choice), isolated(), progress(f"All {len(waiting)} runs", work) as advance:
         run_together((functools.partial(attempt, run) for run in waiting), choice.has_room)
         # Only now, holding no run: two commands could otherwise wait for each other.
         for run in taken:

@@ -1,27 +1,16 @@
+import json
 import os
-import shutil
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import Any, ClassVar
 
 import fedaudio
+from fedaudio_builtin.trackers import wandb_sender
 
-_FACTS = ("table", "setting", "metric", "synthetic", "partial", "clients")
-# The command line, host name, repository, packages and console would give away local details.
-_PRIVATE: dict[str, Any] = {
-    "host": "fedaudio",
-    "console": "off",
-    "disable_git": True,
-    "save_code": False,
-    "x_disable_meta": True,
-    "x_disable_machine_info": True,
-    "x_disable_stats": True,
-    "x_save_requirements": False,
-}
-
-# Set after one time-out, so that a node with no network does not wait again for every run.
-_unreachable = threading.Event()
+_QUIET_SECONDS = 10
 
 
 class WeightsAndBiases(fedaudio.Tracker):
@@ -33,55 +22,93 @@ class WeightsAndBiases(fedaudio.Tracker):
     """The W&B team or user. By default, your own."""
 
     def track(self, run: "fedaudio.RunRecord", rounds: Iterator[dict[str, float]]) -> None:
-        report = self._open(run)
+        if os.environ.get("WANDB_MODE") == "disabled":
+            return
+        sender, folder = _Sender.of(self), str(run.folder)
+        sender.send(folder=folder, begin="run", **self.model_dump())
+        for line in rounds:
+            sender.send(folder=folder, line=line)
+        sender.send(folder=folder)
+
+    def end(self, results: "fedaudio.Results") -> None:
         try:
-            report.define_metric("round")
-            report.define_metric("*", step_metric="round")
-            first_unseen = report.step
-            for line in rounds:
-                if line["round"] >= first_unseen:
-                    report.log(line, step=int(line["round"]), commit=True)
-            report.summary.update(run.summary())
+            for run in results.records:
+                if self._was_cut_off(run):
+                    self.track(run, iter(run.rounds()))
+            if sender := _Sender.running.get(self):
+                sender.send(folder=str(results.out), begin="sweep", **self.model_dump())
         finally:
-            report.finish(exit_code=0 if run.facts()["status"] == "finished" else 1)
+            if sender := _Sender.running.pop(self, None):
+                sender.close()
 
-    def _open(self, run: "fedaudio.RunRecord") -> Any:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
-
-        settings = wandb.Settings(silent=True, **_PRIVATE)
-        mode = wandb.setup(settings).settings.mode
-        arguments: dict[str, Any] = self._arguments(run) | {"settings": settings}
-        if mode == "online" and not _unreachable.is_set():
-            try:
-                if wandb.login(prompt=False, verify=True):
-                    return wandb.init(**arguments, resume="allow")
-            except wandb.errors.AuthenticationError as error:
-                _unreachable.set()
-                fedaudio.say(f"W&B cannot be used online, so runs are kept for `wandb sync`. {error}")
-        # An offline run cannot be resumed, so it is written again from the record.
-        shutil.rmtree(run.folder / "wandb", ignore_errors=True)
-        return wandb.init(**arguments, mode="disabled" if mode == "disabled" else "offline")
-
-    def _arguments(self, run: "fedaudio.RunRecord") -> dict[str, Any]:
-        facts, config = run.facts(), _without_paths(run.config())
-        (fold,), (seed,) = config.pop("folds"), config.pop("seeds")
-        return {
-            "project": self.project,
-            "entity": self.entity,
-            "id": facts["uuid"],
-            "name": run.id,
-            "group": f"{facts['table']}: {config['dataset']['name']}, {facts['setting']}"[:128],
-            "job_type": facts["table"][:64],
-            "config": config | {"fold": fold, "seed": seed} | {name: facts[name] for name in _FACTS},
-            "dir": run.folder,
-            "reinit": "create_new",
-        }
+    def _was_cut_off(self, run: "fedaudio.RunRecord") -> bool:
+        """Whether the run is over, but a kill or a fault kept W&B from getting all of it."""
+        sender = _Sender.running.get(self)
+        return (
+            not (sender and str(run.folder) in sender.folders)
+            and not (run.folder / wandb_sender.SENT).exists()
+            and run.facts()["status"] in ("finished", "diverged")
+            and run.config()["trackers"].get("wandb") == self.model_dump(exclude_none=True)
+        )
 
 
-def _without_paths(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _without_paths(value) if isinstance(value, dict) else value
-        for name, value in table.items()
-        if not (isinstance(value, str) and Path(value).is_absolute())
-    }
+class _Sender:
+    """The process that talks to W&B. In this one, its work would hold the interpreter lock, and training."""
+
+    running: ClassVar[dict[WeightsAndBiases, "_Sender"]] = {}
+    _starting = threading.Lock()
+
+    @classmethod
+    def of(cls, tracker: WeightsAndBiases) -> "_Sender":
+        with cls._starting:
+            if tracker not in cls.running:
+                cls.running[tracker] = cls()
+            return cls.running[tracker]
+
+    def __init__(self) -> None:
+        self.folders: set[str] = set()
+        self._writing = threading.Lock()
+        self._process = subprocess.Popen(
+            # As a file, since its package would import torch; with -P, so that this file does not hide W&B.
+            [sys.executable, "-P", wandb_sender.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={"WANDB_ERROR_REPORTING": "false", **os.environ, "PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
+            errors="replace",
+            bufsize=1,
+        )
+        self._relay = threading.Thread(target=self._relay_messages, daemon=True)
+        self._relay.start()
+
+    def send(self, **message: Any) -> None:
+        assert self._process.stdin
+        self.folders.add(message["folder"])
+        with self._writing, suppress(OSError):  # If it has died, `close` says so, once.
+            self._process.stdin.write(json.dumps(message) + "\n")
+
+    def close(self) -> None:
+        assert self._process.stdin
+        try:
+            with suppress(OSError):
+                self._process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_QUIET_SECONDS)
+            if self._process.poll() is None:
+                fedaudio.say(
+                    "Training is over, and W&B is catching up. If you stop it, the same command goes on."
+                )
+            if status := self._process.wait():
+                raise RuntimeError(
+                    f"its process ended with status {status}. The same command sends the rest."
+                )
+        finally:
+            self._process.kill()
+            self._relay.join(1)
+
+    def _relay_messages(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as messages:
+            for message in messages:
+                fedaudio.say(message.rstrip(), "yellow")

@@ -1,0 +1,1 @@
+"""The pictures, as matplotlib figures. Importing any of them imports matplotlib."""

@@ -1,0 +1,1 @@
+"""`fedaudio report`: the tables and plots as files."""
