@@ -25,6 +25,7 @@ import fedaudio
 from fedaudio import SAMPLE_RATE, audio
 from fedaudio.data.extraction import Extraction
 from fedaudio.data.survey import survey
+from fedaudio.inference import LooseFiles
 from fedaudio.workers import KEEP_FREED_MEMORY, Workers
 from fedaudio_builtin.features import Apc, Joined, Mel, Mfcc, Pitch, Pretrained, apc
 from fedaudio_builtin.noise.awgn import WhiteNoise
@@ -110,17 +111,12 @@ def cold_table(folder: Path, workers: Workers, passes: int) -> str:
     return table(["Log-mel from WAV files, cold", "FedAudio, ms", "DataLoader, ms", "Speed-up"], rows)
 
 
-class Files(fedaudio.Dataset):
-    def load(self, root: Path) -> fedaudio.Corpus:
-        raise NotImplementedError
-
-
 def cold_features(paths: Sequence[Path], workers: Workers) -> np.ndarray:
     """What a first run does: check and fingerprint every file, then extract into the cache."""
     clips = [fedaudio.Clip(path.name, 0, path) for path in paths]
     corpus = fedaudio.Corpus(clips, ["noise"], {1: fedaudio.Fold([0], range(1, len(clips)))})
-    extraction = Extraction(Files(), Mel(), {}, 0)
-    key = extraction.key(survey(Files(), corpus, workers).fingerprint)
+    extraction = Extraction(LooseFiles(), Mel(), {}, 0)
+    key = extraction.key(survey(LooseFiles(), corpus, workers).fingerprint)
     return extraction.cached(key, clips, workers, set()).frames
 
 

@@ -18,6 +18,10 @@ class Joined(fedaudio.Features):
     def frames_per_second(self) -> float:
         return max(part.frames_per_second for part in self.parts.values())
 
+    def check(self, experiment: "fedaudio.Experiment") -> None:
+        for part in self.parts.values():
+            part.check(experiment)
+
     def files(self, data: Path) -> list[Path]:
         return [path for part in self.parts.values() for path in part.files(data)]
 
