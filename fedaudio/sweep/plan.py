@@ -59,7 +59,7 @@ def find(table: Table, data: Path) -> list[PlannedCell]:
 
 def wanted(planned: list[PlannedCell]) -> list[Download]:
     """The downloads that would let more cells run. Nothing is fetched for a cell that could not anyway."""
-    downloads = {}
+    downloads: dict[str, Download] = {}
     for each in planned:
         fetchable = [problem for problem in each.problems if isinstance(problem, Fetchable)]
         if len(fetchable) == len(each.problems):

@@ -71,7 +71,7 @@ def _annotations(corpus: Corpus) -> str:
     columns = {name: [clip.columns.get(name) for clip in corpus.clips] for name in names}
     sides = [side for fold in corpus.folds.values() for side in (fold.train, fold.test, fold.validation)]
     numbers = [[clip.label for clip in corpus.clips], () if corpus.groups is None else corpus.groups, *sides]
-    packed = [hashlib.sha256(np.array(some, "<i8")).hexdigest() for some in numbers]
+    packed = [hashlib.sha256(np.array(some, "<i8").tobytes()).hexdigest() for some in numbers]
     return digest(
         facts, columns, packed, list(corpus.folds), list(corpus.classes), corpus.metric, corpus.segments
     )
