@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numba
 import numpy as np
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    features: FeatureSet | Chunk
+    features: FeatureSet
     starts: np.ndarray
     lengths: np.ndarray
     clips: np.ndarray
@@ -68,7 +68,7 @@ class Examples:
             shape = (1, features.frames.shape[1])
             groups, pooled = np.zeros_like(rows), (np.zeros(shape, np.float32), np.ones(shape, np.float32))
         return cls(
-            features,
+            cast(FeatureSet, features),  # A chunk lacks only the folder, which engines alone read.
             starts[clips] + within * step,
             lengths[clips].clip(max=size),
             clips,

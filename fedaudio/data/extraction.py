@@ -45,7 +45,7 @@ class Extraction:
     def __post_init__(self) -> None:
         # Taken now: if a plugin's file is edited later in the sweep, the workers still run the old code.
         noise = [(name, identity(model.at(0)), self.seed) for name, model in self.noise.items()]
-        levels = np.array(self._uniform if self.levels is None else self.levels, "<f8")
+        levels = np.array(self._uniform if self.levels is None else self.levels, "<f8").tobytes()
         self._plugins = digest(identity(self.features), noise, sha256(levels).hexdigest(), self.files)
 
     def key(self, contents: str) -> str:

@@ -68,7 +68,7 @@ def _groups(corpus: Corpus, positions: np.ndarray, columns: Sequence[str]) -> tu
     """A number for each clip, shared by those with a speaker, source, group or column's value in common."""
     metadata = [corpus.clips[i].metadata() for i in positions]
     known = set().union(*metadata)
-    names = [name for name in ("speaker", "source") if name in known]
+    names: list[str] = [name for name in ("speaker", "source") if name in known]
     for column in map(str.lower, columns):
         if column not in known:
             hint = suggest(column, known) if known else "It has none."

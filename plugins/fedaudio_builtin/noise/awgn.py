@@ -6,14 +6,13 @@ from pydantic import Field
 from torch import Tensor
 
 import fedaudio
-from fedaudio.components.levels import PerClient
 from fedaudio_builtin.noise.mixing import mix
 
 
 class WhiteNoise(fedaudio.Noise):
     """White Gaussian noise, at an exact signal-to-noise ratio in every training clip."""
 
-    snr_db: Annotated[float, Field(ge=-100, le=100), PerClient]
+    snr_db: Annotated[float, Field(ge=-100, le=100), fedaudio.PerClient]
     """10 log10(signal power / noise power). Also a range, "0 to 30", or shares of clients, "30% at 10"."""
 
     def corrupt_audio(self, waveform: Tensor, rng: Generator) -> Tensor:

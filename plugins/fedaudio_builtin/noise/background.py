@@ -13,7 +13,6 @@ from pydantic import Field, PrivateAttr
 from torch import Tensor
 
 import fedaudio
-from fedaudio.components.levels import PerClient
 from fedaudio_builtin.datasets import esc50
 from fedaudio_builtin.datasets.listing import audio_below
 from fedaudio_builtin.noise.mixing import mix
@@ -35,7 +34,7 @@ class Recording(NamedTuple):
 class Background(fedaudio.Noise):
     """A stretch of a recording, from ESC-50 or any folder, at an exact signal-to-noise ratio in each clip."""
 
-    snr_db: Annotated[float, Field(ge=-100, le=100), PerClient]
+    snr_db: Annotated[float, Field(ge=-100, le=100), fedaudio.PerClient]
     """10 log10(signal power / noise power). Also a range, "0 to 30", or shares of clients, "30% at 10"."""
     root: Path | None = None
     """A folder of recordings, whose subfolders are the categories. By default, ESC-50 in the data folder."""
@@ -105,12 +104,15 @@ class Background(fedaudio.Noise):
 
 def stretch(sound: np.ndarray, length: int, rng: Generator) -> np.ndarray:
     """`length` samples that have sound, from a random start. A shorter sound is repeated."""
-    sound = sound - sound.mean(dtype=np.float64)  # An offset has power, but cannot be heard.
+    sound = sound - float(sound.mean(dtype=np.float64))  # An offset has power, but cannot be heard.
     if len(sound) <= length:
         return np.resize(np.roll(sound, rng.integers(len(sound))), length)
-    energy = np.concatenate([[0], np.cumsum(sound**2)])
-    powers = energy[length:] - energy[:-length]
-    start = rng.choice(np.flatnonzero(powers >= _QUIETEST * powers.max()))
+    step = max(length // 100, 1)  # Starts this far apart are plenty, and far quicker to weigh.
+    blocks = sound[: len(sound) // step * step].reshape(-1, step).astype(np.float64)
+    energy = np.concatenate([[0], np.einsum("ij,ij->i", blocks, blocks).cumsum()])
+    starts = np.arange((len(sound) - length) // step + 1)
+    powers = energy[starts + length // step] - energy[starts]
+    start = step * rng.choice(starts[powers >= _QUIETEST * powers.max()])
     return sound[start : start + length]
 
 

@@ -6,13 +6,12 @@ from numpy.random import Generator
 from pydantic import Field
 
 import fedaudio
-from fedaudio.components.levels import PerClient
 
 
 class LabelErrors(fedaudio.Noise):
     """Wrong training labels, drawn from a random transition matrix for each client."""
 
-    ratio: Annotated[float, Field(ge=0, le=1), PerClient]
+    ratio: Annotated[float, Field(ge=0, le=1), fedaudio.PerClient]
     """The chance that a label is wrong. Also a range, "0 to 0.5", or shares of clients, "30% at 0.5"."""
     sparsity: float = Field(0, ge=0, le=1)
     """The share of confusions between classes that never happen. Exactly 1 means no errors."""

@@ -8,7 +8,6 @@ from numpy.random import Generator
 from pydantic import Field, NonNegativeFloat, model_validator
 
 import fedaudio
-from fedaudio.components.levels import PerClient
 from fedaudio_builtin.datasets.metadata import read_rows
 
 _ROUNDING = 0.02  # How far from 1 a row of rounded figures may add up to.
@@ -17,7 +16,7 @@ _ROUNDING = 0.02  # How far from 1 a row of rounded figures may add up to.
 class LabelMatrix(fedaudio.Noise):
     """Wrong training labels from your own matrix: row i, column j is the chance that class i gets label j."""
 
-    strength: Annotated[float, Field(ge=0, le=1), PerClient] = 1.0
+    strength: Annotated[float, Field(ge=0, le=1), fedaudio.PerClient] = 1.0
     """Multiplies the chance of every error. Also a range, "0 to 1", or shares of clients, "30% at 0.5"."""
     path: Path | None = None
     """A CSV file, with the classes' names in its first row and its first column, in any order."""
@@ -64,8 +63,12 @@ def read_matrix(path: Path, classes: Sequence[str]) -> tuple[tuple[float, ...], 
     names = [name.casefold() for name in classes]
     lines = list(read_rows(path, names, others=True))
     others = [column for column in lines[0][1] if column not in names] if lines else []
-    if len(others) > 1:
-        raise fedaudio.UserError(f"{path}: the corpus has no class {others[-1]}.")
+    # The corner may have any name or none, so it is known by the classes under it.
+    if (
+        strays := [c for c in others if not any(cells[c].casefold() in names for _, cells in lines)]
+        or others[1:]
+    ):
+        raise fedaudio.UserError(f"{path}: the corpus has no class {strays[0]}.")
     corner = others[0] if others else ""
     rows: dict[str, tuple[float, ...]] = {}
     for line, cells in read_rows(path, [corner, *names]):

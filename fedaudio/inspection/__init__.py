@@ -1,0 +1,1 @@
+"""`fedaudio inspect`: who holds what, before any training."""
