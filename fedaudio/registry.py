@@ -92,10 +92,6 @@ def unregister(name: str = "script") -> None:
     _registered.pop(name, None)
 
 
-def manager() -> Any:
-    return inspect.getmodule(unregister)
-
-
 @functools.cache
 def installed() -> Offer:
     """The `fedaudio` entry-point group. What is faulty is left out and said once, so that the rest works."""
@@ -107,6 +103,8 @@ def installed() -> Offer:
         try:
             offer = _read(entry.load(), owner)
         except (Exception, SystemExit) as error:
+            if entry in own:
+                raise
             offer = Offer(faults=[f"The plugin {owner} cannot be imported ({described(error)})."])
         total = total.joined(offer)
     for fault in total.faults:

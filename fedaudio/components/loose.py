@@ -55,7 +55,9 @@ def described(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     ours = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(importlib.__file__).parent}{os.sep}", "<")
     own = [frame for frame in frames if not frame.filename.startswith(ours)]
-    place = f", from {Path(own[0].filename).name}, line {own[0].lineno}" if own else ""
+    own = [frame for frame in own if Path(frame.filename).is_relative_to(Path(own[0].filename).parent)]
+    own = [frame for frame in own if frame is own[0] or "site-packages" not in frame.filename]
+    place = f", from {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
     return f"{type(error).__name__}: {error}{place}"
 
 

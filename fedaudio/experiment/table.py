@@ -21,7 +21,7 @@ class Paper:
     figures: PaperFigures
     rounds_to: Mapping[float, str]
     differences: Sequence[str]
-    """The settings, seeds and folds aside, in which the cell departs from the one that the figures are for."""
+    """Where the cell departs from the one that the figures are for, seeds and folds aside."""
     general: GeneralSettings
     """That one's seeds and folds."""
 

@@ -196,14 +196,14 @@ def test_a_plugin_refuses_an_experiment_after_set_has_applied(write, register):
 
     register(algorithms={"picky": Picky})
     path = write('algorithm.name = "picky"\nclient.momentum = 0.9')
-    with pytest.raises(UserError, match="mine.toml: picky needs plain SGD"):
+    with pytest.raises(UserError, match=r"mine.toml: picky needs plain SGD"):
         load_table(path)
     assert load_table(path, {"client.momentum": 0.0}, where={"algorithm.name": "picky"}).cells
 
 
 def test_the_model_chooses_the_default_normalisation():
     assert experiment_of({"model": {"name": "linear_probe"}}).general.normalise == "none"
-    with pytest.raises(UserError, match='normalise: the model linear_probe cannot learn .* "clip"'):
+    with pytest.raises(UserError, match=r'normalise: the model linear_probe cannot learn .* "clip"'):
         load_table({"normalise": "clip", "model": {"name": "linear_probe"}})
 
 

@@ -1,0 +1,1 @@
+"""What `fedaudio new-plugin` copies, with the new name in place of my_plugin."""
