@@ -10,6 +10,7 @@ from .components.corpus import Segments as Segments
 from .components.dataset import Dataset as Dataset
 from .components.features import Features as Features
 from .components.files import Download as Download
+from .components.levels import PerClient as PerClient
 from .components.loss import Loss as Loss
 from .components.model import Model as Model
 from .components.noise import Noise as Noise
@@ -29,6 +30,7 @@ from .inference import TrainedModel as TrainedModel
 from .inference import load_model as load_model
 from .progress import say as say
 from .registry import register as register
+from .results.reading import read_results as read_results
 from .results.record import RunRecord as RunRecord
 from .results.sweep import Results as Results
 from .sweep.api import run as run

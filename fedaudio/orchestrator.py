@@ -19,6 +19,7 @@ from fedaudio.randomness import keyed_seed, seed_torch
 from fedaudio.training.dropout import key_stock_dropout
 from fedaudio.training.evaluation import clip_probabilities, score
 from fedaudio.training.module import Classifier
+from fedaudio.training.step_check import check_step
 from fedaudio.training.weights import Weights
 from fedaudio.workers import single_threaded
 
@@ -45,8 +46,7 @@ class Orchestrator:
         context = RoundContext(self.seed, number, schedule.rounds, len(self.federation.clients))
         with within(context):
             seed_torch(keyed_seed(self.seed, "server", number))
-            algorithm.round(self.federation)
-            self.federation.end_round()
+            self.federation.run_round()
             if not math.isfinite(context.logged.get("train/loss", 0)):
                 raise Diverged(f"the training loss is not finite in round {number}")
             if not math.isfinite(self.federation.weights.parameters.sum()):
@@ -79,6 +79,7 @@ def orchestrate(
         seed_torch(keyed_seed(seed, "model"))
         module = build_module(experiment, data.train.width, data.classes)
         _check_logits(module, data)
+        check_step(module, experiment.client, data.train, data.classes)
         start = Weights.of(module)
         with choice.engine_for(module, data.train) as engine:
             yield Orchestrator(experiment, data, seed, engine, start)

@@ -24,7 +24,7 @@ def seed_torch(seed: int) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def mix(key: Any, row: Any, position: Any) -> Any:
+def mix(key: "Any", row: "Any", position: "Any") -> "Any":  # Quoted, since Triton evaluates annotations.
     """32 well-mixed bits. In plain int64 operations, which numpy, torch, numba and Triton all run."""
     bits = (key + row * 0x632B_E5AB + position * 0x4F1B_BCDD) & 0xFFFF_FFFF
     bits = ((bits ^ (bits >> 16)) * 0x21F0_AAAD) & 0xFFFF_FFFF

@@ -1,5 +1,6 @@
 """The pool of single-threaded processes that decodes audio, extracts features and trains clients."""
 
+import functools
 import gc
 import importlib
 import os
@@ -28,8 +29,11 @@ class Workers:
 
     def __init__(self, count: int | None = None) -> None:
         self.count: int = count or loky.cpu_count(only_physical_cores=True)
-        # loky replaces its workers when these arguments change, so none runs outdated code.
-        self._arguments = os.getpid(), tuple(sys.path), _count_edits()
+
+    @functools.cached_property
+    def _arguments(self) -> tuple[object, ...]:
+        """loky replaces its workers when these change, so none runs outdated code."""
+        return os.getpid(), tuple(sys.path), _count_edits()
 
     @contextmanager
     def pool(self) -> Iterator[Executor]:

@@ -3,12 +3,16 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import torch
 
 import fedaudio
-from fedaudio.registry import manager
+from fedaudio.registry import unregister
 
-os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1")
+os.environ.update(
+    WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1", FEDAUDIO_REPORT="0"
+)
 os.environ.pop("FEDAUDIO_DATA", None)
+torch.set_num_threads(1)  # On a busy machine, threads that spin make tiny operations a hundred times slower.
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -52,7 +56,7 @@ def register():
         fedaudio.register(type("Plugin", (), hooks), "test")
 
     yield add
-    manager().unregister(name="test")
+    unregister("test")
 
 
 def _returning(names):

@@ -21,7 +21,9 @@ ATTEMPTS = 3
 Results = list[Tensor]
 
 
-def disagreement(expected: Callable[[int], Results], got: Callable[[int], Results]) -> str | None:
+def disagreement(
+    expected: Callable[[int], Results], got: Callable[[int], Results], tolerance: float = TOLERANCE
+) -> str | None:
     """How a fast path failed, or None. Both functions take the number of the attempt."""
     for attempt in range(ATTEMPTS):
         references = expected(attempt)
@@ -31,7 +33,7 @@ def disagreement(expected: Callable[[int], Results], got: Callable[[int], Result
         except Exception as failure:
             return f"cannot run this model: {' '.join(str(failure).split()).split('. ')[0][:200].rstrip('.')}"
         error = torch.tensor(errors).max()
-        if error <= TOLERANCE:
+        if error <= tolerance:
             return None
     return f"would differ from the reference by {error:.0e}"
 

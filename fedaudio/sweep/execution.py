@@ -17,6 +17,7 @@ from fedaudio.sweep.facts import note_end, note_plan, note_start
 from fedaudio.sweep.runs import Run
 
 CHECKPOINT_SECONDS = 10
+_TRAINING_TO_SAVING = 20
 
 
 def is_over(record: RunRecord) -> bool:
@@ -83,6 +84,7 @@ def _train(
     advance(len(lines))
     rounds, saved_at = orchestrator.experiment.federation.rounds, time.monotonic()
     unsent: list[Line] = []
+    saving = 0.0
     began = saved_at - (lines[-1]["seconds"] if lines else 0)
     for number in range(len(lines) + 1, rounds + 1):
         try:
@@ -94,9 +96,15 @@ def _train(
         run.record.append(unsent[-1])
         if number == rounds:
             note_end(run, orchestrator)
-        if number == rounds or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            checkpoint.save(number)
+        # Where there is much state to save, less often; but a kill never loses more than a minute.
+        interval, now = (
+            min(max(CHECKPOINT_SECONDS, _TRAINING_TO_SAVING * saving), 6 * CHECKPOINT_SECONDS),
+            time.monotonic(),
+        )
+        if number == rounds or now - saved_at >= interval:
+            checkpoint.save(number, final=number == rounds)
             send(unsent)
             unsent, saved_at = [], time.monotonic()
+            saving = saved_at - now
         advance(1)
         after_round()

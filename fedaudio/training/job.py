@@ -73,19 +73,19 @@ def schedule(jobs: Sequence[LocalJob]) -> tuple[np.ndarray, Steps]:
     sizes, epochs, batch, seeds = np.array(
         [(len(job.ids), job.settings.epochs, job.settings.batch_size, job.seed) for job in jobs]
     ).T
-    job_of_pass, epoch = _counting(epochs)
+    job_of_pass, epoch = counting(epochs)
     size, batch = sizes[job_of_pass], batch[job_of_pass]
-    pass_of_example, position = _counting(size)
+    pass_of_example, position = counting(size)
     rank = mix((seeds[job_of_pass] >> 32)[pass_of_example], epoch[pass_of_example], position)
-    position += _starts(sizes)[job_of_pass][pass_of_example]
+    position += starts(sizes)[job_of_pass][pass_of_example]
     order = position[np.argsort(pass_of_example << 32 | rank)]
 
     count = -(-size // batch)
-    of, index = _counting(count)
+    of, index = counting(count)
     done = index * batch[of]
     rows = np.minimum(batch[of], size[of] - done)
     return order, Steps(
-        job_of_pass[of], epoch[of] * count[of] + index, epoch[of], _starts(size)[of] + done, rows
+        job_of_pass[of], epoch[of] * count[of] + index, epoch[of], starts(size)[of] + done, rows
     )
 
 
@@ -94,11 +94,11 @@ def step_key(seed: Any, number: Any) -> Any:
     return mix(seed & 0xFFFF_FFFF, number, 0)
 
 
-def _starts(counts: np.ndarray) -> np.ndarray:
+def starts(counts: np.ndarray) -> np.ndarray:
     return np.cumsum(counts) - counts
 
 
-def _counting(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def counting(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For [2, 3]: whose each item is, [0, 0, 1, 1, 1], and which of theirs, [0, 1, 0, 1, 2]."""
     owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - _starts(counts)[owner]
+    return owner, np.arange(len(owner)) - starts(counts)[owner]

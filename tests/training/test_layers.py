@@ -1,8 +1,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 import fedaudio
+from fedaudio.training.dropout import drawing, key_stock_dropout
 from fedaudio_builtin.models.conv_gru import ConvGru
 
 
@@ -54,3 +56,27 @@ def test_dropouts_mask_does_not_depend_on_the_padding():
         torch.manual_seed(0)
         masks.append(fedaudio.Dropout(0.5)(torch.ones(3, time, 4))[:, :5])
     assert torch.equal(*masks)
+
+
+def test_within_a_step_each_call_has_its_own_mask_which_the_steps_key_decides():
+    def masks(key):
+        with drawing(key):
+            return torch.stack([fedaudio.Dropout(0.5)(torch.ones(8, 999)) for _ in range(2)])
+
+    assert torch.equal(masks(1), masks(1))
+    for a, b in masks(1), (masks(1)[0], masks(2)[0]):
+        assert float((a == b).float().mean()) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("stock", "shape"),
+    [(nn.Dropout, (50, 99)), (nn.Dropout1d, (50, 99, 3)), (nn.Dropout2d, (50, 99, 3, 2))],
+)
+def test_stock_dropout_is_replaced_by_one_that_drops_the_same_units(stock, shape):
+    key_stock_dropout(network := nn.Sequential(stock(0.25)))
+    with drawing(0):
+        units = network(torch.ones(shape)).view(50 * 99, -1)
+    assert isinstance(network[0], fedaudio.Dropout)
+    assert (units == units[:, :1]).all()
+    assert units.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert float(units.mean()) == pytest.approx(1, abs=0.03)
