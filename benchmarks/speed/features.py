@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import soundfile
@@ -80,7 +80,7 @@ def start_up(workers: Workers) -> str:
 
 def cold_table(folder: Path, workers: Workers, passes: int) -> str:
     os.environ.update(KEEP_FREED_MEMORY)  # It helps the DataLoader too, whose workers are spawned to get it.
-    batches: list[Sequence[Any]] = []
+    batches: list[list[Path]] = []
     loader = DataLoader(
         Loaded(),
         batch_sampler=batches,
@@ -90,7 +90,7 @@ def cold_table(folder: Path, workers: Workers, passes: int) -> str:
         multiprocessing_context="spawn",
     )
 
-    def theirs(paths: Sequence[Path]) -> None:
+    def theirs(paths: list[Path]) -> None:
         batches[:] = [paths[start : start + BATCH] for start in range(0, len(paths), BATCH)]
         for _ in loader:  # It keeps nothing, while FedAudio also checks, fingerprints and stores.
             pass
@@ -232,7 +232,8 @@ def wall(work: Callable[..., object], *arguments: object) -> float:
 def cpu(work: Callable[[], object]) -> float:
     """The median CPU seconds of a call, after one to warm up."""
     work()
-    times, end = [], time.process_time() + SECONDS_A_TIMING
+    times: list[float] = []
+    end = time.process_time() + SECONDS_A_TIMING
     while (start := time.process_time()) < end or len(times) < 3:
         work()
         times.append(time.process_time() - start)
