@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import loky
-import torch
 
 # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
@@ -47,10 +46,32 @@ class Workers:
             executor.shutdown(kill_workers=True)
             raise
 
+    @contextmanager
+    def started_early(self) -> Iterator[None]:
+        """For a command: the workers import their libraries while it imports its own, and end with it."""
+        with self.pool() as pool:
+            pool.submit(int)
+            yield
+        with self.pool() as pool:
+            pool.shutdown(kill_workers=True)  # type: ignore[call-arg]
+
+
+@contextmanager
+def imported_for_good() -> Iterator[None]:
+    """Spares the garbage collector from searching what is made here, now or later: all of torch."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Keeps this process off the workers' cores, and its sums in one order on any machine."""
+    import torch
+
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -71,13 +92,14 @@ def _count_edits() -> int:
 def _start(parent: int, *_: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     # loky would take memory-mapped features for a leak, and restart the worker.
     loky.process_executor._USE_PSUTIL = False
     # It then collects garbage every second, which is slow unless the big imports are set aside.
-    importlib.import_module("lightning")
-    gc.freeze()
+    with imported_for_good():
+        importlib.import_module("lightning")
+        torch = importlib.import_module("torch")
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
 
 
 def _exit_with(parent: int) -> None:

@@ -1,10 +1,8 @@
-import gc
 import os
 import select
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,8 +45,13 @@ def run(
     no_report: Annotated[bool, typer.Option("--no-report", help="Do not write the page of plots.")] = False,
 ) -> None:
     """Run an experiment, or a table of them, and print the results."""
-    with plain_errors():
-        with _kept_for_good():
+    from fedaudio.workers import Workers, imported_for_good
+
+    with plain_errors(), ExitStack() as stack:
+        with imported_for_good():
+            in_workers = not dry_run and engine in ("auto", "processes") and (workers is None or workers > 0)
+            if in_workers and (device == "cpu" or _has_no_gpu()):
+                stack.enter_context(Workers(workers).started_early())
             from fedaudio.components.files import data_folder
             from fedaudio.experiment.draft import parse_assignment
             from fedaudio.experiment.table import load_table
@@ -76,15 +79,10 @@ def run(
     raise typer.Exit(0 if results.ok else 1)
 
 
-@contextmanager
-def _kept_for_good() -> Iterator[None]:
-    """Spares the garbage collector from searching what is made here, now or later: all of torch."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def _has_no_gpu() -> bool:
+    import torch
+
+    return not torch.cuda.is_available()
 
 
 def _preview(table: "Table", data: Path) -> None:
