@@ -207,6 +207,7 @@ def test_the_model_chooses_the_default_normalisation():
         load_table({"normalise": "clip", "model": {"name": "linear_probe"}})
 
 
+@pytest.mark.slow
 def test_loose_code_runs_in_workers_and_an_edit_repeats_only_what_it_made(write, tiny, tmp_path):
     features = """
         import functools, os

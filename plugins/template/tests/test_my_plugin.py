@@ -1,7 +1,7 @@
 import pytest
-from fedaudio.testing import checks
-
 from my_plugin import MyPlugin
+
+from fedaudio.testing import checks
 
 pytest_plugins = ["fedaudio.testing"]
 

@@ -1,5 +1,6 @@
-import fedaudio
 from pydantic import NonNegativeFloat
+
+import fedaudio
 
 
 class MyPlugin(fedaudio.Algorithm):
