@@ -18,7 +18,7 @@ from fedaudio.experiment.table import Table
 from fedaudio.inspection import pictures, summary
 from fedaudio.inspection.findings import findings
 from fedaudio.inspection.sample import Sample, sample
-from fedaudio.results.listing import inert as inert
+from fedaudio.results.listing import inert
 from fedaudio.results.plots.matrices import client_classes
 from fedaudio.results.plots.style import encode
 from fedaudio.results.tables import table as laid_out

@@ -34,7 +34,7 @@ class Recording(NamedTuple):
 class Background(fedaudio.Noise):
     """A stretch of a recording, from ESC-50 or any folder, at an exact signal-to-noise ratio in each clip."""
 
-    snr_db: Annotated[float, Field(ge=-100, le=100), fedaudio.PerClient]
+    snr_db: Annotated[float, Field(ge=-100, le=100, title="SNR of background noise, dB"), fedaudio.PerClient]
     """10 log10(signal power / noise power). Also a range, "0 to 30", or shares of clients, "30% at 10"."""
     root: Path | None = None
     """A folder of recordings, whose subfolders are the categories. By default, ESC-50 in the data folder."""

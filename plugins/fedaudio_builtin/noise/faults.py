@@ -12,7 +12,7 @@ import fedaudio
 class FaultyClients(fedaudio.Noise):
     """A `share` of the clients train as usual, and then send a scaled, sign-flipped or random update."""
 
-    scale: Annotated[float, Field(ge=0, le=1e9), fedaudio.PerClient] = 1.0
+    scale: Annotated[float, Field(ge=0, le=1e9, title="Scale of faulty updates"), fedaudio.PerClient] = 1.0
     """The length of what is sent, as a multiple of the true update's. Also a range, or shares of clients."""
     sends: Literal["scaled", "flipped", "random"] = "flipped"
     """Its direction: the true one, the opposite one, or one drawn afresh each time."""
@@ -27,7 +27,7 @@ class FaultyClients(fedaudio.Noise):
 class DropOuts(fedaudio.Noise):
     """Clients that are chosen for a round and send nothing. Nobody takes their place."""
 
-    chance: Annotated[float, Field(ge=0, le=1), fedaudio.PerClient]
+    chance: Annotated[float, Field(ge=0, le=1, title="Chance of missing a round"), fedaudio.PerClient]
     """The chance that a client misses a round. Also a range, "0 to 0.5", or shares, "30% at 0.9"."""
 
     def drops_out(self, rng: Generator) -> bool:

@@ -11,7 +11,7 @@ import fedaudio
 class LabelErrors(fedaudio.Noise):
     """Wrong training labels, drawn from a random transition matrix for each client."""
 
-    ratio: Annotated[float, Field(ge=0, le=1), fedaudio.PerClient]
+    ratio: Annotated[float, Field(ge=0, le=1, title="Error ratio"), fedaudio.PerClient]
     """The chance that a label is wrong. Also a range, "0 to 0.5", or shares of clients, "30% at 0.5"."""
     sparsity: float = Field(0, ge=0, le=1)
     """The share of confusions between classes that never happen. Exactly 1 means no errors."""

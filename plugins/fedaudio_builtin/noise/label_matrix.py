@@ -16,7 +16,7 @@ _ROUNDING = 0.02  # How far from 1 a row of rounded figures may add up to.
 class LabelMatrix(fedaudio.Noise):
     """Wrong training labels from your own matrix: row i, column j is the chance that class i gets label j."""
 
-    strength: Annotated[float, Field(ge=0, le=1), fedaudio.PerClient] = 1.0
+    strength: Annotated[float, Field(ge=0, le=1, title="Strength of label errors"), fedaudio.PerClient] = 1.0
     """Multiplies the chance of every error. Also a range, "0 to 1", or shares of clients, "30% at 0.5"."""
     path: Path | None = None
     """A CSV file, with the classes' names in its first row and its first column, in any order."""
