@@ -141,8 +141,10 @@ def _curve(record: RunRecord, _version: object) -> Curve:
     """Kept, because the tables, results.csv and the report all ask for it."""
     lines, facts = record.rounds(), record.facts()
 
+    keys = set[str]().union(*lines)
+
     def column(key: str, among: list[Line]) -> np.ndarray | None:
-        return np.array([line.get(key, 0) for line in among], float) if any(key in n for n in among) else None
+        return np.array([line.get(key, 0) for line in among], float) if key in keys else None
 
     test = f"test/{facts.get('metric')}"
     scored = [index for index, line in enumerate(lines) if test in line]

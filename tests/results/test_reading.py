@@ -63,7 +63,8 @@ def test_curves_are_a_row_a_round(results):
     frame = results(load_table({}), [[0.5], [0.6, 0.7, ...]]).curves
     scored = frame.dropna()[["setting", "fold", "status", "round", "test/f1"]]
     assert len(frame) == 6 and scored.to_numpy().tolist() == [
-        ["fedavg", 1, "finished", 2, 0.5], ["fedavg", 2, "unfinished", 2, 0.6], ["fedavg", 2, "unfinished", 4, 0.7]
+        ["fedavg", 1, "finished", 2, 0.5], ["fedavg", 2, "unfinished", 2, 0.6],
+        ["fedavg", 2, "unfinished", 4, 0.7],
     ]  # fmt: skip
 
 

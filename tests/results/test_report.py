@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import matplotlib
 import pytest
 from typer.testing import CliRunner
 
@@ -77,8 +78,17 @@ def test_the_plots_show_the_tables_numbers(results):
     legend = [text.get_text() for text in drawn["curves"].legends[0].texts]
     assert legend == ["baseline", "SNR 10 dB", "SNR 20 dB (1 of 2 runs)", "SNR 30 dB (unfinished)"]
     assert drawn["noise.awgn.snr_db"].axes[0].lines[0].get_xydata().ravel() == pytest.approx([10, 20, 20, 50])
-    assert drawn["confusion"].axes[0].images[0].get_array().tolist() == [[75, 25], [0, 100]]
+    colours = matplotlib.colormaps["Blues"]([[0.75, 0.25], [0.0, 1.0]], bytes=True)
+    assert drawn["confusion"].axes[0].images[0].get_array().tolist() == colours.tolist()
     assert accuracies(made.outcomes[0]).tolist() == [7 / 8, 7 / 8]
+
+
+@pytest.mark.slow
+def test_a_large_report_has_each_corpus_own_plots(results):
+    table = load_table("table4")
+    folder = results(table, *[[[0.1, 0.5]]] * len(table.cells)).report().parent
+    pictures = {path.name: path.read_bytes() for path in folder.glob("plots/*.png")}
+    assert len(set(pictures.values())) == 16 and "iemocap-curves.png" in pictures
 
 
 def test_the_command_takes_every_choice_and_replaces_only_its_own_plots(results, tmp_path):

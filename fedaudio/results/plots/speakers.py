@@ -26,7 +26,8 @@ def speaker_spread(title: str, outcomes: Sequence[Outcome]) -> Figure:
         heights + jitter,
         ".",
         color=COLOURS[1],
-        alpha=0.5,
+        alpha=0.6,
+        markersize=8 if max(map(len, scores)) < 100 else 4,
         markeredgewidth=0,
         zorder=1,
     )

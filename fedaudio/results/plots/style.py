@@ -68,6 +68,7 @@ def wrapped(text: str, width: int, lines: int = 3) -> str:
 
 
 def shortened(text: str, width: int = 24) -> str:
+    text = " ".join(text.split())
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
@@ -76,5 +77,5 @@ def encode(figure: Figure, format: str) -> bytes:
     """The figure as a "png" or a "pdf" file."""
     file = io.BytesIO()
     figure.savefig(file, format=format)
-    figure.set_layout_engine("none")  # It is laid out now, and doing so again costs as much as drawing.
+    figure.set_layout_engine(None)  # It is laid out now, and doing so again costs as much as drawing.
     return file.getvalue()

@@ -12,7 +12,7 @@ from fedaudio.results.plots.curves import learning_curves
 from fedaudio.results.plots.levels import score_by_level
 from fedaudio.results.plots.matrices import confusions, panels_across
 from fedaudio.results.plots.speakers import speaker_spread
-from fedaudio.results.plots.style import COLOURS
+from fedaudio.results.plots.style import COLOURS, encode
 from fedaudio.results.sections import Section
 
 
@@ -20,6 +20,20 @@ class Plot(NamedTuple):
     name: str
     caption: str
     figure: Figure
+
+
+class Drawing(NamedTuple):
+    name: str
+    caption: str
+    files: dict[str, bytes]
+    """By format."""
+
+
+def draw(section: Section, against: str) -> list[Drawing]:
+    return [
+        Drawing(name, caption, {format: encode(figure, format) for format in ("png", "pdf")})
+        for name, caption, figure in plots(section, against)
+    ]
 
 
 def plots(section: Section, against: str) -> Iterator[Plot]:
@@ -38,7 +52,7 @@ def plots(section: Section, against: str) -> Iterator[Plot]:
     for alike in grouped(counted, lambda outcome: outcome.setting.fingerprint):
         classes = next(iter(alike[0].facts.values()))["classes"]
         caption = "How the test clips were classed after the last round, summed over the finished runs."
-        for some in _parts(alike, 3 * panels_across(len(classes))):
+        for some in _parts(alike, 4 * panels_across(len(classes))):
             sums = {each.label: np.sum([own["confusion"] for own in each.counts], axis=0) for each in some}
             yield Plot("confusion", caption, confusions(sums, classes, section.name))
 

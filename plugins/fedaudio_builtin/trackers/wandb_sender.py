@@ -38,6 +38,8 @@ _PRIVATE: dict[str, Any] = {
     "x_save_requirements": False,
 }
 _PATH = re.compile(r"""(?:^|(?<=[\s='"\[]))(?:~?/|[A-Za-z]:\\|\\\\)\S.*""", re.DOTALL)
+# Patterns of files to skip may name speakers, and a tracker's options may hold its key.
+_WITHHELD = ("ignore", "trackers")
 _UPLOAD_SECONDS = 120
 
 _one_at_a_time = threading.Lock()
@@ -127,9 +129,9 @@ def send_sweep(folder: Path, destination: dict[str, Any]) -> None:
 
 
 def private(value: Any) -> Any:
-    """With every local path, and whatever follows it in the same text, taken out."""
+    """Less every local path, with whatever follows it in the same text, and the keys withheld."""
     if isinstance(value, dict):
-        return {name: private(each) for name, each in value.items()}
+        return {name: private(each) for name, each in value.items() if name not in _WITHHELD}
     if isinstance(value, list):
         return [private(each) for each in value]
     return _PATH.sub("(local path)", value) if isinstance(value, str) else value

@@ -117,7 +117,8 @@ def test_a_sender_that_dies_stops_nothing_and_the_same_command_makes_up_for_it(
     assert sweep().ok and "fail" not in capsys.readouterr().err
 
 
-def test_paths_are_taken_out_wherever_they_stand():
+def test_paths_and_keys_are_taken_out_wherever_they_stand():
+    assert wandb_sender.private({"dataset": {"ignore": ["ann/*"]}, "trackers": {"key": 1}}) == {"dataset": {}}
     given = {
         "a": ["/home/me/x"],
         "b": "root=/home/me/my data, lr=1",
