@@ -232,9 +232,9 @@ class Federation:
         """For the orchestrator: the algorithm's round, and what is logged of every round."""
         with suppress(_NobodyCame):
             self._algorithm.round(self)
-        self.end_round()
+        self._end_round()
 
-    def end_round(self) -> None:
+    def _end_round(self) -> None:
         """Only now is a GPU waited for."""
         tally, self._tally, log = self._tally, _Tally(), current_round.get().log
         self.client_state.put_away()

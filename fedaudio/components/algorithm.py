@@ -28,7 +28,8 @@ class Algorithm(Component):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "round" in vars(cls) and "voids_privacy" not in vars(cls):
+        nearest = next(vars(base) for base in cls.__mro__ if {"round", "voids_privacy"} & set(vars(base)))
+        if "voids_privacy" not in nearest:
             cls.voids_privacy = "it has a round of its own, and does not declare `voids_privacy = None`"
 
     def round(self, federation: "Federation") -> None:

@@ -65,6 +65,7 @@ def test_extra_passes_leave_batchnorm_alone(name):
     torch.testing.assert_close(statistics(name), statistics("fedavg"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["moon", "fedsam", "fedcorr"])
 def test_the_fast_layers_give_the_same(name):
     settings = {"algorithm.name": name, "client.batch_size": 4, "federation.rounds": 2}
@@ -72,6 +73,12 @@ def test_the_fast_layers_give_the_same(name):
         change_after(2, settings, random_data((7, 9)), engine) for engine in ("processes", "reference")
     ]
     assert relative_error(*changes) < 1e-3
+
+
+@pytest.mark.parametrize("name", ["moon", "fedsam", "fedcorr"])
+def test_the_cohort_engine_does_not_take_on_a_step_that_it_would_get_wrong(name):
+    with pytest.raises(UserError, match="The cohort engine cannot run this model"):
+        change_after(1, {"algorithm.name": name}, engine="cohort", model=model_of(two_layers))
 
 
 def test_mixup_blends_rows_and_labels_in_the_same_share(monkeypatch):

@@ -11,6 +11,7 @@ from tests.quadratics import LR, OPTIMUM, START, UNEQUAL, descend, federation_of
 from tests.support import change_after, relative_error
 
 SHARES = np.array(UNEQUAL) / sum(UNEQUAL)
+ENGINES = ["reference", "processes", "cohort"]
 TWO_OF_THREE = {"federation.clients_per_round": 2}
 
 
@@ -48,7 +49,7 @@ def test_fedyogi():
     assert signs == {-1, 1}
 
 
-@pytest.mark.parametrize("engine", ["reference", "processes"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_fedprox(engine):
     x = START
     for got in path(3, {"name": "fedprox", "mu": 2.0}, engine=engine)[0]:
@@ -67,7 +68,7 @@ def test_without_its_term_it_is_fedavg(algorithm):
     assert relative_error(change_after(2, {"algorithm": algorithm}), change_after(2)) < 1e-6
 
 
-@pytest.mark.parametrize("engine", ["reference", "processes"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_scaffold(engine):
     x, c, own = START, np.zeros(3), np.zeros((3, 3))
     points, cohorts = path(6, {"name": "scaffold", "server_lr": 0.7}, TWO_OF_THREE, engine=engine)
@@ -101,7 +102,7 @@ def test_fednova_with_equal_steps_is_fedavg():
     close(path(4, {"name": "fednova"}, settings)[0], path(4, {"name": "fedavg"}, settings)[0])
 
 
-@pytest.mark.parametrize("engine", ["reference", "processes"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_feddyn(engine):
     theta, h, own = START, 0, np.zeros((3, 3))
     points, cohorts = path(6, {"name": "feddyn", "alpha": 0.8}, TWO_OF_THREE, engine=engine)
