@@ -13,6 +13,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import cloudpickle
 import loky
 
 # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
@@ -82,9 +83,10 @@ def single_threaded() -> Iterator[None]:
 
 def _count_edits() -> int:
     """How many changes have been seen in the files of imported modules, as when a notebook reloads one."""
-    for module in list(sys.modules.values()):
+    sent_whole = cloudpickle.list_registry_pickle_by_value()
+    for name in sys.modules.keys() - sent_whole:
         with suppress(KeyError, OSError, TypeError):
-            file = vars(module)["__file__"]
+            file = vars(sys.modules[name])["__file__"]
             _versions.setdefault(file, set()).add(Path(file).stat().st_mtime_ns)
     return sum(len(seen) - 1 for seen in _versions.values())
 

@@ -1,11 +1,10 @@
 """`fedaudio data`: getting corpora and weights, and seeing that they are whole."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedaudio.cli.common import console, option, plain_errors
+from fedaudio.cli.common import Assignments, Data, Only, console, parse_set, plain_errors
 
 if TYPE_CHECKING:
     from fedaudio.experiment.table import Table
@@ -16,9 +15,6 @@ Names = Annotated[
     list[str],
     typer.Argument(metavar="NAME...", help="A name from `fedaudio data list`, or an experiment: table4..."),
 ]
-Assignments = Annotated[list[str] | None, option("--set", "KEY=VALUE", "Override a key. Repeatable.")]
-Only = Annotated[list[str] | None, option("--only", "DATASET", "Keep this dataset's cells. Repeatable.")]
-Data = Annotated[Path | None, option("--data", "DIR", "The data folder. Default: $FEDAUDIO_DATA.")]
 
 
 @app.command("list")
@@ -69,8 +65,7 @@ def check(
 
 
 def _tables(names: list[str], assignments: list[str] | None, only: list[str] | None) -> list["Table"]:
-    from fedaudio.experiment.draft import parse_assignment
     from fedaudio.sweep.inventory import table_named
 
-    overrides = dict(parse_assignment(text, "--set") for text in assignments or ())
+    overrides = parse_set(assignments)
     return [table_named(name, overrides, only or ()) for name in names]

@@ -1,22 +1,27 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from fedaudio.cli.common import console, option, plain_errors
-from fedaudio.cli.data import Assignments, Data, Only
+from fedaudio.cli.common import (
+    Assignments,
+    Data,
+    Experiment,
+    Only,
+    Where,
+    console,
+    option,
+    parse_set,
+    parse_where,
+    plain_errors,
+)
 
 
 def inspect(
-    experiment: Annotated[
-        str,
-        typer.Argument(metavar="FILE_OR_NAME", help="A TOML file, or a shipped one: quickstart, table4..."),
-    ],
+    experiment: Experiment,
     assignments: Assignments = None,
     only: Only = None,
-    where: Annotated[
-        list[str] | None, option("--where", "KEY=VALUE", "Keep these cells, and their baselines.")
-    ] = None,
+    where: Where = None,
     out: Annotated[
         Path | None, option("--out", "DIR", "Where the files go. Default: results/NAME/inspect.")
     ] = None,
@@ -28,14 +33,11 @@ def inspect(
     with plain_errors():
         from fedaudio.components.files import data_folder
         from fedaudio.errors import Unavailable
-        from fedaudio.experiment.draft import parse_assignment, user_path
+        from fedaudio.experiment.draft import user_path
         from fedaudio.experiment.table import load_table
         from fedaudio.inspection.show import distinct_cells, show
 
-        overrides = dict(parse_assignment(text, "--set") for text in assignments or ())
-        wanted: dict[str, list[Any]] = {}
-        for key, value in (parse_assignment(text, "--where") for text in where or ()):
-            wanted.setdefault(key, []).append(value)
+        overrides, wanted = parse_set(assignments), parse_where(where)
         table = load_table(experiment, overrides, only or (), wanted, demo)
         folder = user_path(out or Path("results", table.name, "inspect"))
         cells, screen = distinct_cells(table, data_folder(data), folder), console()

@@ -4,11 +4,22 @@ import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedaudio.cli.common import console, option, plain_errors
+from fedaudio.cli.common import (
+    Assignments,
+    Data,
+    Experiment,
+    Only,
+    Where,
+    console,
+    option,
+    parse_set,
+    parse_where,
+    plain_errors,
+)
 from fedaudio.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -18,23 +29,12 @@ SECONDS_TO_ANSWER = 60
 
 
 def run(
-    experiment: Annotated[
-        str,
-        typer.Argument(metavar="FILE_OR_NAME", help="A TOML file, or a shipped one: quickstart, table4..."),
-    ],
-    assignments: Annotated[
-        list[str] | None, option("--set", "KEY=VALUE", "Override a key. Repeatable.")
-    ] = None,
-    only: Annotated[
-        list[str] | None, option("--only", "DATASET", "Keep this dataset's cells. Repeatable.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, option("--where", "KEY=VALUE", "Keep these cells, and their baselines.")
-    ] = None,
+    experiment: Experiment,
+    assignments: Assignments = None,
+    only: Only = None,
+    where: Where = None,
     out: Annotated[Path | None, option("--out", "DIR", "Where results go. Default: results/NAME.")] = None,
-    data: Annotated[
-        Path | None, option("--data", "DIR", "Where the corpora are. Default: $FEDAUDIO_DATA.")
-    ] = None,
+    data: Data = None,
     device: Annotated[str, option("--device", "NAME", "auto (the default), cpu or cuda.")] = "auto",
     engine: Annotated[
         str, option("--engine", "NAME", "auto (the default), reference, processes or cohort.")
@@ -53,14 +53,10 @@ def run(
             if in_workers and (device == "cpu" or _has_no_gpu()):
                 stack.enter_context(Workers(workers).started_early())
             from fedaudio.components.files import data_folder
-            from fedaudio.experiment.draft import parse_assignment
             from fedaudio.experiment.table import load_table
             from fedaudio.sweep import api
 
-        overrides = dict(parse_assignment(text, "--set") for text in assignments or ())
-        wanted: dict[str, list[Any]] = {}
-        for key, value in (parse_assignment(text, "--where") for text in where or ()):
-            wanted.setdefault(key, []).append(value)
+        overrides, wanted = parse_set(assignments), parse_where(where)
 
         if dry_run:
             _preview(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))

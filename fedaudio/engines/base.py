@@ -33,7 +33,8 @@ class Trained(NamedTuple):
         return cls(deltas, torch.stack(buffers), torch.stack(losses), memories)
 
     def rows(self, start: int, stop: int) -> "Trained":
-        return self._make(field[start:stop] for field in self)
+        own = slice(start, stop)
+        return Trained(self.deltas[own], self.buffers[own], self.losses[own], self.memories[own])
 
 
 class Engine(ABC):

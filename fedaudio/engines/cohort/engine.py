@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -75,7 +75,7 @@ class CohortEngine(Engine):
         # Long clients share a part, so that the other parts end early.
         parts = np.array_split(np.argsort([-job.steps for job in jobs], kind="stable"), count)
         deltas = torch.empty(len(jobs), self.columns, device=self.device)
-        rest = {}
+        rest: dict[int, Any] = {}
         for part in map(np.sort, parts):
             own, *outcomes = self._train([jobs[row] for row in part])
             deltas[upload(part, self.device)] = own
@@ -161,7 +161,7 @@ class CohortEngine(Engine):
 
 @contextmanager
 def _precision(tf32: bool) -> Iterator[None]:
-    backends = torch.backends.cuda.matmul, torch.backends.cudnn
+    backends: Any = torch.backends.cuda.matmul, torch.backends.cudnn
     before = [backend.allow_tf32 for backend in backends]
     try:
         for backend in backends:

@@ -1,5 +1,6 @@
 """CUDA graphs: a step's hundred or so kernels, launched as one."""
 
+import gc
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,10 @@ class Graphs:
     def run(self, key: Hashable, work: Callable[[], None]) -> None:
         """Work with the same key must do the same, to the same tensors."""
         if key in self._seen and key not in self._graphs and len(self._graphs) < _MOST:
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), self._pool, self._stream):
+            with (
+                _no_collection(),
+                torch.cuda.graph(graph := torch.cuda.CUDAGraph(), self._pool, self._stream),
+            ):
                 work()
             self._graphs[key] = graph
         if key in self._graphs:
@@ -34,6 +38,18 @@ class Graphs:
         finally:
             torch.cuda.current_stream().wait_stream(self._stream)
         self._seen.add(key)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an old graph is not allowed while another is recorded."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class _Trial:
             for rows in (True, False):
                 if not (fault := self.fault(abilities := Abilities(Padding(rows, frames)))):
                     return abilities
-        return fault
+        return str(fault)
 
     def fault(self, abilities: Abilities) -> str | None:
         engine, cut = CohortEngine(self._module, self._device, abilities), abilities.padding.frames

@@ -19,14 +19,14 @@ FRAMES_A_BLOCK = 128  # So many spectra stay in the CPU's cache.
 class Mel(fedaudio.Features):
     """Log-mel spectrogram: power in dB, on the HTK mel scale, from centred frames."""
 
-    bands: int = Field(128, ge=1, le=1024)
+    bands: int = Field(default=128, ge=1, le=1024)
     """Number of mel bands between 0 and 8 kHz."""
     window: Literal["hamming", "hann"] = "hamming"
     """The paper says Hamming; its authors' code uses Hann."""
     # Even, since torchaudio's mel filters take the last FFT bin to be at 8 kHz.
-    frame: int = Field(1024, ge=16, le=16384, multiple_of=2)
+    frame: int = Field(default=1024, ge=16, le=16384, multiple_of=2)
     """Length of a frame, and of its FFT, in samples at 16 kHz."""
-    step: int = Field(160, ge=1, le=16384)
+    step: int = Field(default=160, ge=1, le=16384)
     """Samples from one frame to the next; 160 is 10 ms."""
 
     @model_validator(mode="after")

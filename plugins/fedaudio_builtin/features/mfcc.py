@@ -12,13 +12,13 @@ from fedaudio_builtin.features.mel import Mel
 class Mfcc(Mel):
     """Mel-frequency cepstral coefficients, with their first and second differences over time."""
 
-    bands: int = Field(40, ge=1, le=1024)
+    bands: int = Field(default=40, ge=1, le=1024)
     """Number of mel bands between 0 and 8 kHz."""
-    frame: int = Field(400, ge=16, le=16384, multiple_of=2)
+    frame: int = Field(default=400, ge=16, le=16384, multiple_of=2)
     """Length of a frame, and of its FFT, in samples at 16 kHz; 400 is 25 ms."""
-    coefficients: int = Field(13, ge=1)
+    coefficients: int = Field(default=13, ge=1)
     """How many to keep, counting from the 0th, which is the level."""
-    differences: int = Field(2, ge=0, le=2)
+    differences: int = Field(default=2, ge=0, le=2)
     """1 adds each coefficient's slope over five frames, and 2 the slope of that as well."""
 
     @model_validator(mode="after")

@@ -19,11 +19,11 @@ SILENCE = 1e-10  # The power of -100 dB, which is mel's floor too.
 class Pitch(fedaudio.Features):
     """Prosody every 10 ms: F0 by YIN in octaves above 100 Hz, voicing from 0 to 1, and energy in dB."""
 
-    lowest: float = Field(60, ge=40)
+    lowest: float = Field(default=60, ge=40)
     """The lowest F0 looked for, in Hz."""
-    highest: float = Field(600, le=4000)
+    highest: float = Field(default=600, le=4000)
     """The highest F0 looked for, in Hz."""
-    voiced_above: float = Field(0.6, ge=0, lt=1)
+    voiced_above: float = Field(default=0.6, ge=0, lt=1)
     """Where voicing is no more than this, F0 is interpolated from the voiced frames on either side."""
 
     @model_validator(mode="after")

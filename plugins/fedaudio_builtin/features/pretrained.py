@@ -237,7 +237,8 @@ def _load_encoder(folder: Path, layer: int | None) -> Encoder:
     prepare = extractor.from_pretrained(folder, local_files_only=True)
     if prepare.sampling_rate != fedaudio.SAMPLE_RATE:
         raise ValueError(f"it takes audio at {prepare.sampling_rate} Hz, not {fedaudio.SAMPLE_RATE}")
-    prepare.dither = 0.0
+    if isinstance(prepare, transformers.WhisperFeatureExtractor):
+        prepare.dither = 0.0
     return WhisperEncoder(network.encoder, prepare) if whisper else Encoder(network, prepare)
 
 

@@ -6,6 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import fedaudio
 from fedaudio.engines.cohort import engine as cohort
@@ -304,9 +306,23 @@ def test_a_cohort_too_large_for_the_memory_is_trained_in_parts(device, monkeypat
         engine.train(on(device, jobs_of(module, data)))
 
 
-def test_training_reads_no_value_back_and_mixes_in_no_host_tensor():
-    """Tensors on torch's meta device have no values, so either would raise."""
-    module = papers()
+class OnlyOnTheDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        assert not any(isinstance(each, torch.Tensor) and each.is_cpu for each in tree_leaves(arguments)), (
+            operation
+        )
+        return operation(*arguments, **options or {})
+
+
+def test_training_reads_no_value_back_and_a_step_uses_no_host_tensor(monkeypatch):
+    """A CUDA graph allows neither. Tensors on torch's meta device have no values to read."""
+    module, step = papers(), cohort.BatchedStep.__call__
+
+    def watched(*arguments):
+        with OnlyOnTheDevice():
+            step(*arguments)
+
+    monkeypatch.setattr(cohort.BatchedStep, "__call__", watched)
     jobs = [replace(job, pull=0.1) for job in on("meta", two_runs(module))]
     trained = CohortEngine(module, "meta", Abilities(EVERYTHING)).train(jobs)
     assert trained.deltas.is_meta

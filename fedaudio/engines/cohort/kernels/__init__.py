@@ -10,7 +10,7 @@ class ByClient(torch.autograd.Function):
     """Under vmap, it is applied once, with the clients on a first axis of every tensor."""
 
     @classmethod
-    def vmap(cls, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> Any:  # type: ignore[override]
+    def vmap(cls, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> Any:
         def clients_first(value: Any, axis: int | None) -> Any:
             if not isinstance(value, Tensor):
                 return value
