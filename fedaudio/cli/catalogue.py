@@ -1,7 +1,10 @@
 """`fedaudio plugins`: help drawn from each plugin's docstring and fields."""
 
+import ast
 import inspect
+import itertools
 import json
+import textwrap
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -39,10 +42,11 @@ def describe(offer: Offer, name: str | None = None) -> RenderableType:
             if name not in (known, kind, None):
                 continue
             parts += [Text("\n" * bool(parts) + f"{known} ({kind})", "bold"), Text(_help(cls))]
+            strings = _strings_under_fields(cls)
             for option, field in _fields(cls):
                 parts += [
                     Text(f"\n  {_option(option, field)}", "cyan"),
-                    Padding(Text(_about(field)), (0, 4), expand=False),
+                    Padding(Text(_about(field, strings.get(option, ""))), (0, 4), expand=False),
                 ]
     if name and not parts:
         names = [known for classes in catalogue.values() for known in classes]
@@ -67,7 +71,23 @@ def _option(name: str, field: FieldInfo) -> str:
     return name if default is None else f"{name} = {json.dumps(default, default=str)}"
 
 
-def _about(field: FieldInfo) -> str:
+def _strings_under_fields(cls: type[Component]) -> dict[str, str]:
+    """pydantic can collect these, but at every start-up and slowly."""
+    strings = {}
+    for ancestor in reversed([each for each in cls.__mro__ if issubclass(each, Component)]):
+        try:
+            definition = ast.parse(f"if True:\n{textwrap.indent(inspect.getsource(ancestor), ' ')}")
+        except (OSError, TypeError):
+            continue
+        body = next(node.body for node in ast.walk(definition) if isinstance(node, ast.ClassDef))
+        for pair in itertools.pairwise(body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    strings[name] = text
+    return strings
+
+
+def _about(field: FieldInfo, string: str) -> str:
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     listed = f" One of: {', '.join(map(str, choices))}." if choices else ""
-    return " ".join(f"{field.description or ''}{listed}".split())
+    return " ".join(f"{field.description or string}{listed}".split())

@@ -20,7 +20,7 @@ SOURCE = "__source_digest__"
 class Options(BaseModel):
     """A table of an experiment file. A string under a field is that option's help."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Component(Options):

@@ -85,7 +85,7 @@ def imported_model(name: str, folders: Sequence[Path]) -> tuple[type[Imported], 
             f'{name} should be MODULE:CLASS, as in "my_module:MyNet". model.import_from names its folder.'
         )
     module, folder = _find(module_name, folders)
-    networks = {
+    networks: dict[str, Any] = {
         known: value
         for known, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, nn.Module)

@@ -33,7 +33,7 @@ Settings = Mapping[str, Any] | None
 
 CLASSES = 3
 _CLIPS_BY_SPEAKER = (12, 7, 16, 9, 12, 14, 8, 11, 15, 15)  # The last two are the test speakers.
-_SETTINGS = {
+_SETTINGS: dict[str, dict[str, Any]] = {
     "client": {"batch_size": 5},
     "federation": {"rounds": 4, "clients_per_round": 6, "eval_every": 1},
     "trackers": {"wandb": False},

@@ -19,7 +19,8 @@ from fedaudio.testing.alone import same
 from fedaudio.testing.tiny import Settings, TinyFederation, tiny_experiment
 
 _ROUNDS_COMPARED = 2  # State that an algorithm keeps first has an effect in the second.
-_TOLERANCE = 1e-3
+_ONE_STEP = {"federation.rounds": 1, "client.batch_size": 16, "client.epochs": 1}
+_TOLERANCE, _ROUNDING = 1e-3, 2e-7
 
 
 def trains(plugin: Component, settings: Settings = None) -> None:
@@ -85,7 +86,8 @@ def cohort_engine(plugin: Component, settings: Settings = None) -> None:
     except UserError as error:
         if not str(error).startswith("The cohort engine"):
             raise
-        pytest.skip(f"On a GPU, {type(plugin).__name__} runs on the reference engine. {error}")
+        reason = str(error).removesuffix(" Use --engine reference.")
+        pytest.skip(f"On a GPU, {type(plugin).__name__} runs on the reference engine. {reason}")
 
 
 def tracks(plugin: Tracker, settings: Settings = None) -> None:
@@ -103,18 +105,23 @@ def tracks(plugin: Tracker, settings: Settings = None) -> None:
 
 
 def _agrees_with_reference(plugin: Component, settings: Settings, engine: str) -> None:
-    def change(engine: str, seed: int) -> Tensor:
+    def change(engine: str, seed: int, settings: Settings, nudge: float = 0) -> Tensor:
         with TinyFederation(plugin, settings=settings, engine=engine, seed=seed) as tiny:
-            start = tiny.federation.weights.parameters.clone()
+            start = tiny.federation.weights.parameters.mul_(1 + nudge).clone()
             tiny.run(min(_ROUNDS_COMPARED, tiny.experiment.federation.rounds))
             return tiny.federation.weights.parameters - start
 
+    def gap(got: Tensor, expected: Tensor) -> float:
+        return float((got - expected).norm() / expected.norm().clamp(min=1e-30))
+
     for seed in range(ATTEMPTS):
-        got, expected = change(engine, seed), change("reference", seed)
-        if (got - expected).norm() <= _TOLERANCE * expected.norm():
+        expected = change("reference", seed, settings)
+        if (error := gap(change(engine, seed, settings), expected)) <= _TOLERANCE:
             return
+        # A deep network with BatchNorm magnifies rounding so fast that only its first step can be compared.
+        if gap(change("reference", seed, settings, _ROUNDING), expected) > _TOLERANCE:
+            settings = {**(settings or {}), **_ONE_STEP}
     raise AssertionError(
-        f"With {type(plugin).__name__}, this engine differs from the reference by "
-        f"{(got - expected).norm() / expected.norm():.0e}. A step must keep nothing from client to client, "
-        "and must weigh its rows by `batch.weights`."
+        f"With {type(plugin).__name__}, this engine differs from the reference by {error:.0e}. "
+        "A step must keep nothing from client to client, and must weigh its rows by `batch.weights`."
     )

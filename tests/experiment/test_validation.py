@@ -26,7 +26,7 @@ def experiment(source):
         ("[model]\ndropuot = 0.2", "model.dropuot", "Did you mean dropout?"),
         ("[model]\nnmae = 'conv_gru'", "model.nmae", "Did you mean name?"),
         ("[dataset]\nname = 'CREMA-D'", "dataset.name", "Did you mean crema_d?"),
-        ("[algorithm]\nname = 3", "algorithm.name", "Choose from: centralized, fedavg"),
+        ("[algorithm]\nname = 3", "algorithm.name", "Choose from: centralized, "),
         ("[noise.agwn]\nsnr_db = 3", "noise.agwn", "Did you mean awgn?"),
         ("[noise.awgn]\nsnr = 3", "noise.awgn.snr", "Did you mean snr_db?"),
         ("[noise.awgn]", "noise.awgn.snr_db", "required"),

@@ -34,8 +34,9 @@ SETTINGS = {
     "conv_gru": {"features.bands": 20, "federation.rounds": 2, "federation.clients_per_round": 2},
     "fedcorr": {"federation.rounds": 6},  # Enough for all three stages.
 }
-REAL_CORPORA = {"crema_d", "esc50", "speech_commands", "urbansound8k"}
+REAL_CORPORA = {"crema_d", "speech_commands", "urbansound8k"}
 SLOW = {*REAL_CORPORA, "pretrained"}
+SLOW_CHECKS = {training.processes_engine, training.cohort_engine, training.tracks}
 
 
 def write_tone(path):
@@ -61,6 +62,22 @@ def manifest(folder, tmp_path):
     rows = [f"{path},{path.parent.name}" for path in sorted(folder["root"].glob("*/*.wav"))]
     (tmp_path / "clips.csv").write_text("\n".join(["path,label", *rows]))
     return {"path": tmp_path / "clips.csv"}
+
+
+@pytest.fixture
+def esc50(tmp_path):
+    for name in ("1-100-A-0", "1-101-A-1", "2-102-A-0", "2-103-A-1"):
+        write_tone(tmp_path / "audio" / f"{name}.wav")
+    return {"root": tmp_path}
+
+
+@pytest.fixture
+def wandb(monkeypatch, tmp_path):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("WANDB_X_DISABLE_STATS", "true")
+    return {}
 
 
 @pytest.fixture
@@ -96,7 +113,7 @@ def cases():
     for (kind, name), cls in registry.installed().classes.items():
         if registry.installed().owners[kind, name] == "FedAudio":
             for check in checks(cls):
-                is_slow = name in SLOW or check is training.tracks or check not in checks(cls, engines=False)
+                is_slow = name in SLOW or check in SLOW_CHECKS
                 marks = [pytest.mark.slow] * is_slow
                 yield pytest.param(name, cls, check, id=f"{kind}-{name}-{check.__name__}", marks=marks)
 
@@ -105,7 +122,7 @@ def cases():
 def test_a_built_in(name, cls, check, request):
     if name in REAL_CORPORA:
         options = {"root": cls().find(request.getfixturevalue("real_data"))}
-    elif name in ("folder", "background", "manifest", "iemocap", "apc", "pretrained"):
+    elif name in ("folder", "background", "manifest", "esc50", "iemocap", "apc", "pretrained", "wandb"):
         options = request.getfixturevalue(name)
     else:
         options = OPTIONS.get(name, {})
