@@ -4,7 +4,6 @@ import functools
 import os
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -30,8 +29,9 @@ from fedaudio.workers import KEEP_FREED_MEMORY, Workers
 from fedaudio_builtin.features import Apc, Joined, Mel, Mfcc, Pitch, Pretrained, apc
 from fedaudio_builtin.noise.awgn import WhiteNoise
 
+from .timing import compared, cpu, table, wall
+
 BATCH = 32
-SECONDS_A_TIMING = 0.3
 
 
 class Format(NamedTuple):
@@ -221,32 +221,6 @@ def write(path: Path, shape: Format, seconds: int, seed: int = 0) -> Path:
     samples = np.random.default_rng(seed).integers(-8192, 8192, size, np.int16)
     soundfile.write(path, samples, shape.rate)
     return path
-
-
-def wall(work: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
-
-
-def cpu(work: Callable[[], object]) -> float:
-    """The median CPU seconds of a call, after one to warm up."""
-    work()
-    times: list[float] = []
-    end = time.process_time() + SECONDS_A_TIMING
-    while (start := time.process_time()) < end or len(times) < 3:
-        work()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
-
-
-def compared(name: str, ours: float, theirs: float, digits: int = 0) -> list[str]:
-    return [name, f"{1e3 * ours:,.{digits}f}", f"{1e3 * theirs:,.{digits}f}", f"{theirs / ours:.1f}×"]
-
-
-def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (heads, *rows)]
-    return "\n".join(["", lines[0], "|---|" + "--:|" * (len(heads) - 1), *lines[1:]])
 
 
 if __name__ == "__main__":

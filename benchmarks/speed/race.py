@@ -22,7 +22,6 @@ CONTENDERS = {
 }
 _ENVIRONMENT = {
     **KEEP_FREED_MEMORY,  # It helps the peers too, so they get it.
-    "CUDA_VISIBLE_DEVICES": "",
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -35,7 +34,7 @@ def is_installed(name: str) -> bool:
     return importlib.util.find_spec(CONTENDERS[name][1]) is not None
 
 
-def race(name: str, folder: Path, cores: int) -> Timing:
+def race(name: str, folder: Path, cores: int, device: str = "cpu") -> Timing:
     torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={cores}", "--master-addr=127.0.0.1"]
     module = f"{__package__}.contenders.{CONTENDERS[name][0]}"
     command = [
@@ -45,11 +44,15 @@ def race(name: str, folder: Path, cores: int) -> Timing:
         module,
         str(folder),
         str(cores),
+        device,
     ]
     file_digest(folder / "frames.f32")  # So that no contender waits for the disk.
     result = folder / "timing.json"
     result.unlink(missing_ok=True)
-    process = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, text=True)
+    environment = os.environ | _ENVIRONMENT | {"PFL_PYTORCH_DEVICE": device}
+    if device == "cpu":
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    process = subprocess.run(command, env=environment, capture_output=True, text=True)
     if process.returncode or not result.exists():
         raise RuntimeError(f"{name} failed:\n{process.stdout[-3000:]}\n{process.stderr[-3000:]}")
     return Timing(**json.loads(result.read_text()))

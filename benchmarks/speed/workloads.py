@@ -1,5 +1,6 @@
 """The work that every contender does: random features, in the shapes of the real corpora."""
 
+import functools
 import json
 import sys
 import time
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+
+from fedaudio.devices import upload
 
 BATCH, LR, WIDTH, EVAL_EVERY = 16, 0.1, 128, 2
 WARM_UP_ROUNDS = 2
@@ -60,7 +63,8 @@ def write(shape: Shape, folder: Path, dropout: float = 0.1) -> None:
 
 
 class Workload:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        self.device = device
         plan = json.loads((folder / "plan.json").read_text())
         self.folder, self.classes, self.dropout = folder, plan["classes"], plan["dropout"]
         self.cohorts: list[list[int]] = plan["cohorts"]
@@ -70,7 +74,22 @@ class Workload:
         self._frames = np.asarray(np.memmap(folder / "frames.f32", np.float32, "r")).reshape(-1, WIDTH)
 
     def batch(self, ids: np.ndarray) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Padded features, lengths and labels. The peers are not asked to normalise."""
+        """Padded features, lengths on the host, and labels. The peers are not asked to normalise."""
+        if self.device == "cpu":
+            return self._from_file(ids)
+        ids = ids[np.argsort(-self.lengths[ids], kind="stable")]
+        (features, labels), lengths, rows = self._resident, self.lengths[ids], upload(ids, self.device)
+        return features[:, : lengths.max()][rows], torch.from_numpy(lengths), labels[rows]
+
+    @functools.cached_property
+    def _resident(self) -> tuple[torch.Tensor, torch.Tensor]:
+        features = torch.zeros(len(self.lengths), self.lengths.max(), WIDTH, device=self.device)
+        for start in range(0, len(features), 1024):
+            part = self._from_file(np.arange(len(features))[start : start + 1024])[0]
+            features[start : start + 1024, : part.shape[1]] = part
+        return features, upload(self.labels, self.device)
+
+    def _from_file(self, ids: np.ndarray) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         lengths = self.lengths[ids]
         features = np.empty((len(ids), lengths.max(), WIDTH), np.float32)
         for row, start, length in zip(features, self._starts[ids], lengths, strict=True):
@@ -80,7 +99,8 @@ class Workload:
     def test_batches(self) -> list[np.ndarray]:
         """Sorted by length, so that there is little padding."""
         ids = self.test[np.argsort(self.lengths[self.test])]
-        return [ids[start : start + 64] for start in range(0, len(ids), 64)]
+        size = 64 if self.device == "cpu" else 1024
+        return [ids[start : start + size] for start in range(0, len(ids), size)]
 
 
 @dataclass
@@ -110,6 +130,8 @@ class Stopwatch:
         (workload.folder / "timing.json").write_text(json.dumps(asdict(self._timing)))
 
     def _lap(self, laps: list[float]) -> None:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         before, self._mark = self._mark, time.perf_counter()
         if self._rounds > WARM_UP_ROUNDS:
             laps.append(self._mark - before)
@@ -117,4 +139,5 @@ class Stopwatch:
 
 def from_command_line() -> tuple[Workload, int]:
     """The workload, and how many cores to use."""
-    return Workload(Path(sys.argv[1])), int(sys.argv[2])
+    torch.backends.cuda.matmul.allow_tf32 = True  # As it is in cuDNN.
+    return Workload(Path(sys.argv[1]), sys.argv[3]), int(sys.argv[2])

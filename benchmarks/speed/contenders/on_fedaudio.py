@@ -1,4 +1,4 @@
-"""FedAudio's orchestrator on its default CPU engine, normalisation and all of its scores included."""
+"""FedAudio's orchestrator on its default engine, normalisation and all of its scores included."""
 
 import dataclasses
 from contextlib import closing
@@ -38,10 +38,14 @@ def main(workload: Workload, cores: int) -> None:
     data = FederatedData(train, test, workload.clients, *labels, workload.classes)
 
     with (
-        closing(EngineChoice("processes", "cpu", cores)) as choice,
+        closing(
+            EngineChoice("processes" if workload.device == "cpu" else "cohort", workload.device, cores)
+        ) as choice,
         orchestrate(experiment, data, 0, choice) as orchestrator,
     ):
-        orchestrator.federation.weights = Weights.of(initialised(StockNetwork(workload)))
+        orchestrator.federation.weights = Weights.of(initialised(StockNetwork(workload), workload.device)).to(
+            workload.device
+        )
         watch = Stopwatch()
         for number in range(1, len(workload.cohorts) + 1):
             if (loss := orchestrator.run_round(number).get("test/loss")) is not None:

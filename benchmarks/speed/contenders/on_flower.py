@@ -48,7 +48,7 @@ def main(workload: Workload, cores: int) -> None:
 
         while len(nodes := list(grid.get_node_ids())) < places:
             time.sleep(0.1)
-        arrays: Any = ArrayRecord(stock.initialised(stock.StockNetwork(workload)).state_dict())
+        arrays: Any = ArrayRecord(stock.initialised(stock.StockNetwork(workload), "cpu").state_dict())
         strategy, watch = FedAvg(), Stopwatch()
         for number, cohort in enumerate(workload.cohorts, 1):
             replies = ask("train", sorted(cohort, key=lambda client: -len(workload.clients[client])))

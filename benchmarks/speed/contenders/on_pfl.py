@@ -1,4 +1,7 @@
-"""pfl under torchrun: a process per core, its load balancing on, and the test set split among them."""
+"""pfl under torchrun: a process per core, its load balancing on, and the test set split among them.
+
+On a GPU it is one process, as pfl gives each process a device of its own.
+"""
 
 import itertools
 import os
@@ -30,6 +33,10 @@ def main(workload: Workload, cores: int) -> None:
         def metrics(self, ids: torch.Tensor) -> dict[str, Any]:
             return {}
 
+    class Model(PyTorchModel):
+        # Ids stay on the host, which spares a GPU a wait in each step.
+        _prepare_batch: Any = staticmethod(list)
+
     class AfterRound(TrainingProcessCallback):
         def after_central_iteration(self, *_: Any, **__: Any) -> tuple[bool, Metrics]:
             if watch.trained():
@@ -45,8 +52,8 @@ def main(workload: Workload, cores: int) -> None:
 
     torch.set_num_threads(1)
     rank = int(os.environ.get("RANK", 0))
-    network, watch = initialised(Network(workload)), Stopwatch()
-    model = PyTorchModel(network, torch.optim.SGD, torch.optim.SGD(network.parameters(), lr=1.0))
+    network, watch = initialised(Network(workload), workload.device), Stopwatch()
+    model = Model(network, torch.optim.SGD, torch.optim.SGD(network.parameters(), lr=1.0))
     order = itertools.cycle(itertools.chain(*workload.cohorts))
     frames = {client: int(workload.lengths[ids].sum()) for client, ids in enumerate(workload.clients)}
     clients = FederatedDataset(dataset, lambda: next(order), user_id_to_weight=frames)

@@ -1,7 +1,5 @@
 """One client after another in one process, with torch's threads on every core."""
 
-import copy
-
 import torch
 
 from ..stock import StockNetwork, initialised, test_loss, train_client
@@ -10,18 +8,17 @@ from ..workloads import Stopwatch, Workload, from_command_line
 
 def main(workload: Workload, cores: int) -> None:
     torch.set_num_threads(cores)
-    shared = initialised(StockNetwork(workload))
-    local, watch = copy.deepcopy(shared), Stopwatch()
+    shared, local = (initialised(StockNetwork(workload), workload.device) for _ in range(2))
+    watch = Stopwatch()
+    start, own = ([parameter.data for parameter in network.parameters()] for network in (shared, local))
     for cohort in workload.cohorts:
-        start = shared.state_dict()
-        mean = {name: torch.zeros_like(value) for name, value in start.items()}
+        mean = [torch.zeros_like(value) for value in start]
         examples = sum(len(workload.clients[client]) for client in cohort)
         for client in cohort:
-            local.load_state_dict(start)
+            torch._foreach_copy_(own, start)
             train_client(local, workload, client)
-            for name, value in local.state_dict().items():
-                mean[name].add_(value, alpha=len(workload.clients[client]) / examples)
-        shared.load_state_dict(mean)
+            torch._foreach_add_(mean, own, alpha=len(workload.clients[client]) / examples)
+        torch._foreach_copy_(start, mean)
         if watch.trained():
             watch.tested(test_loss(shared, workload, workload.test_batches()))
     watch.save(workload)
