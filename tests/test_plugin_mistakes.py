@@ -9,7 +9,7 @@ from torch import nn
 
 import fedaudio
 from fedaudio import Clip, Corpus, Fold, UserError
-from fedaudio.data.clients import corrupt_labels
+from fedaudio.data.exposure import Exposure
 from fedaudio.data.extraction import Extraction
 from fedaudio_builtin.datasets.synthetic import Synthetic
 from fedaudio_builtin.features.mel import Mel
@@ -66,7 +66,7 @@ def test_malformed_noise(corrupt):
     with pytest.raises(UserError, match="Mine must give finite"):
         extract(noise_of(corrupt))
     with pytest.raises(UserError, match="Mine must give an integer below 3"):
-        corrupt_labels(np.arange(3), np.zeros(3, int), noise_of(corrupt), 3, 0, 1)
+        Exposure(noise_of(corrupt), np.zeros(3, int), 0, ()).corrupt_labels(np.arange(3), 3)
 
 
 def test_transposed_features():

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fedaudio.cli.common import console, option, plain_errors
+from fedaudio.cli.common import Where, console, option, parse_where, plain_errors
 from fedaudio.errors import UserError
 
 
@@ -13,9 +13,7 @@ def report(
         Path | None, option("--out", "DIR", "Default: DIR/report; for several, comparison in the first.")
     ] = None,
     only: Annotated[list[str] | None, option("--only", "DATASET", "Keep this dataset. Repeatable.")] = None,
-    where: Annotated[
-        list[str] | None, option("--where", "KEY=VALUE", "Keep these rows, and their baselines.")
-    ] = None,
+    where: Where = None,
     rows: Annotated[list[str] | None, option("--rows", "KEY,...", "Name the rows by these keys.")] = None,
     columns: Annotated[str | None, option("--columns", "KEY", "A column for each of its values.")] = None,
     measures: Annotated[
@@ -39,15 +37,11 @@ def report(
 ) -> None:
     """Make tables and plots from finished or unfinished runs."""
     with plain_errors():
-        from fedaudio.experiment.draft import parse_assignment
         from fedaudio.results.reading import read_results
 
-        wanted: dict[str, list[Any]] = {}
-        for key, value in (parse_assignment(text, "--where") for text in where or ()):
-            wanted.setdefault(key, []).append(value)
         results = read_results(*folders).view(
-            only=only or (), where=wanted, rows=rows or (), columns=columns, measures=measures or (),
-            baseline=baseline, names=dict(map(_renaming, names or ())), title=title,
+            only=only or (), where=parse_where(where), rows=rows or (), columns=columns,
+            measures=measures or (), baseline=baseline, names=dict(map(_renaming, names or ())), title=title,
         )  # fmt: skip
         page = results.report(out or (results.out / "comparison" if folders[1:] else None), against=against)
         console().print(results)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fedaudio.data.examples import Examples
 from fedaudio.engines.reference import ReferenceEngine
+from fedaudio.errors import UserError
 from fedaudio.experiment.schema import ClientSettings
 from fedaudio.training.job import LocalJob, Turn
 from fedaudio.training.module import Classifier
@@ -30,6 +31,8 @@ def disagreement(
         try:
             pairs = zip(got(attempt), references, strict=True)
             errors = [(own.cpu() - other).norm() / other.norm().clamp(min=1e-30) for own, other in pairs]
+        except UserError:  # The reference passed the plugin's own check, so its advice would mislead.
+            return "cannot run this training step"
         except Exception as failure:
             return f"cannot run this model: {' '.join(str(failure).split()).split('. ')[0][:200].rstrip('.')}"
         error = torch.tensor(errors).max()

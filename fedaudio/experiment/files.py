@@ -67,11 +67,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: not valid TOML: {error}.") from error
 
 
+def defaults() -> dict[str, Any]:
+    return read_toml(BENCHMARKS / "defaults.toml")
+
+
 def read_cells(source: Path | Mapping[str, Any]) -> list[DraftCell]:
-    defaults = [DraftCell(Draft().overlaid(read_toml(BENCHMARKS / "defaults.toml"), DEFAULTS))]
+    start = [DraftCell(Draft().overlaid(defaults(), DEFAULTS))]
     if isinstance(source, Path):
-        return _expand_file(source, defaults, ())
-    return _expand(source, Origin("the experiment"), defaults, ())
+        return _expand_file(source, start, ())
+    return _expand(source, Origin("the experiment"), start, ())
 
 
 def _expand_file(path: Path, inherited: list[DraftCell], chain: tuple[Path, ...]) -> list[DraftCell]:

@@ -1,6 +1,7 @@
 """The tables as text, in the paper's form. The terminal, the page, Markdown and LaTeX all show these."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -137,7 +138,7 @@ class Section:
         row, baseline = {}, self.baseline(outcome)
         for target in self.targets:
             reference, rounds = (
-                baseline and baseline.arrival(target),
+                baseline.arrival(target) if baseline else None,
                 outcome.setting.values["federation.rounds"],
             )
             row[f"Rounds to {100 * target:g}"] = _arrival(outcome.arrival(target), reference, rounds)
@@ -155,9 +156,9 @@ def sections(outcomes: Iterable[Outcome], measures: Sequence[str], names: Mappin
 
 _LEGEND = {
     "Runs": "Mean (standard deviation) over the finished runs. Runs: finished/planned.",
-    "Validated": "Validated: the test score at the best round on validation data.",
+    "Validated|.* in validated": "Validated: the test score at the best round on validation data.",
     "Last 10": "Last 10: the mean of the last ten evaluations.",
-    "Best": "Best: the best round, chosen on test data.",
+    "Best|.* in best": "Best: the best round, chosen on test data.",
     "ε": "ε: the largest that any run spent.",
     "Drop in": "Drop: the baseline's score less the row's, paired by fold and seed.",
     "Gain in": "Gain: the row's score less the baseline's, paired by fold and seed.",
@@ -169,7 +170,7 @@ _LEGEND = {
 
 def legend(grids: Iterable[Grid]) -> str:
     shown = ["Runs", *(measure for grid in grids for measure in grid.measures)]
-    return " ".join(text for start, text in _LEGEND.items() if any(each.startswith(start) for each in shown))
+    return " ".join(text for start, text in _LEGEND.items() if any(re.match(start, each) for each in shown))
 
 
 def _listed(caption: str, rows: Mapping[Outcome, Row]) -> Iterator[Grid]:

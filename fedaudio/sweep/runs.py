@@ -14,6 +14,7 @@ from fedaudio.data.split import Split
 from fedaudio.data.survey import fingerprint_files, readable
 from fedaudio.errors import UserError
 from fedaudio.experiment.comparison import decisive
+from fedaudio.experiment.files import defaults
 from fedaudio.experiment.schema import Experiment
 from fedaudio.experiment.table import Cell
 from fedaudio.results.record import RunRecord
@@ -80,6 +81,7 @@ def _annotations(corpus: Corpus) -> str:
 def _runs(planned: PlannedCell, audio: str, annotations: str, out: Path) -> list[Run]:
     experiment = planned.cell.experiment
     settings = experiment.settings()
+    settings["trackers"] = dict.fromkeys(defaults()["trackers"], False) | settings["trackers"]
     if experiment.dataset.landmarks:
         settings["dataset"]["root"] = str(planned.root)
     weights = fingerprint_files(planned.weights)

@@ -1,7 +1,13 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 
-from benchmarks.speed import race, workloads
+import fedaudio
+from benchmarks.speed import projection, race, stock, workloads
 
 
 def test_the_speech_commands_workload_has_the_corpuss_clients():
@@ -21,3 +27,28 @@ def test_each_peer_does_the_same_work(peer, tmp_path):
     ours, theirs = (race.race(name, tmp_path, cores=1) for name in (race.OURS, peer))
     assert theirs.loss == pytest.approx(ours.loss, rel=1e-5)
     assert (len(theirs.train), len(theirs.test)) == (len(ours.train), len(ours.test)) == (2, 1)
+
+
+def test_the_peers_network_for_a_gpu_is_the_one_for_a_cpu():
+    features, lengths = torch.randn(3, 30, workloads.WIDTH), torch.tensor([30, 17, 8])
+    features = fedaudio.zero_padding(features, lengths)
+    networks = (stock.StockNetwork(SimpleNamespace(dropout=0, classes=4, device=d)) for d in ("cpu", "cuda"))
+    torch.testing.assert_close(
+        *(stock.initialised(network, "cpu")(features, lengths) for network in networks)
+    )
+
+
+def test_the_projection_counts_every_centralized_epoch():
+    """Five seeds of 30 epochs on Speech Commands; the other corpora in proportion to their frames."""
+    others = (5 * 2354 * 450 + 5 * 3838 * 249 + 10 * 3 * 7859 * 300) / (84_843 * 101)
+    assert projection.paper_seconds(projection.Measured(0, 0, 1)) == pytest.approx(30 * (5 + others))
+
+
+@pytest.mark.slow
+def test_the_gpu_command_can_be_rehearsed_without_wandb_or_librosa():
+    hide = "import runpy, sys; sys.modules.update(wandb=None, librosa=None, pfl=None)"
+    run = "runpy.run_module('benchmarks.speed.gpu', run_name='__main__')"
+    command = [sys.executable, "-c", f"{hide}; {run}", "--rehearse", "--no-tests"]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    for part in "REHEARSAL", "pfl is not installed", "5,000 rounds", "20 runs", "PROJECTED":
+        assert part in printed

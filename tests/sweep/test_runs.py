@@ -25,7 +25,7 @@ def test_what_a_run_leaves(run):
     (record,) = results.records
     lines = [json.loads(line) for line in (record.folder / "metrics.jsonl").read_text().splitlines()]
     assert [line["round"] for line in lines] == [1, 2, 3, 4]
-    assert set(lines[0]) == {"round", "seconds", "train/loss"}
+    assert set(lines[0]) == {"round", "seconds", "train/loss", "communication/updates", "communication/bytes"}
     assert set(lines[1]) - set(lines[0]) == {"test/loss", "test/accuracy", "test/f1"}
     assert sorted(line["seconds"] for line in lines) == [line["seconds"] for line in lines]
     assert checkpoint(record)["round"] == 4
@@ -44,6 +44,7 @@ def test_its_config_names_the_same_run_which_is_not_repeated(run, monkeypatch):
     again = fedaudio.run(first.records[0].folder / "config.toml", out=first.out, workers=2)
     assert again.records == first.records
     assert again.ok
+    assert first.records[0].config()["trackers"] == {"wandb": False}
 
 
 def test_changed_settings_never_overwrite_a_run(run):

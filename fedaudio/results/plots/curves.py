@@ -1,6 +1,7 @@
 """Learning curves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,16 +28,16 @@ def learning_curves(section: Section, outcomes: Sequence[Outcome], against: str)
         label, own = lines[outcome][0], bands.get(outcome)
         if own is None or not len(own.x):
             missing = f"no {against}" if lines[outcome][1] else "no scores"
-            entries.append((*axes.plot([], [], linestyle=""), f"{outcome.label} ({missing})"))
+            entries.append((axes.plot([], [], linestyle="")[0], f"{outcome.label} ({missing})"))
             continue
         shown = np.linspace(0, len(own.x) - 1, min(len(own.x), _MOST_POINTS)).round().astype(int)
         x, mean, deviation = own.x[shown], 100 * own.mean[shown], 100 * own.deviation[shown]
         edges = np.clip([mean - deviation, mean + deviation], 0, 100)
         axes.fill_between(x, *edges, color=look(index)["color"], alpha=0.15, linewidth=0)
-        entries.append((*axes.plot(x, mean, **look(index), markevery=max(len(x) // 8, 1)), label))
+        entries.append((axes.plot(x, mean, **look(index), markevery=max(len(x) // 8, 1))[0], label))
     for target in section.targets:
         axes.axhline(100 * target, color="0.4", linewidth=0.7, linestyle=":")
-        at = {"xy": (1, 100 * target), "xycoords": axes.get_yaxis_transform()}
+        at: dict[str, Any] = {"xy": (1, 100 * target), "xycoords": axes.get_yaxis_transform()}
         axes.annotate(f" target {100 * target:g}", **at, va="center", color="0.3", fontsize=8)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

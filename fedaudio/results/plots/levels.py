@@ -59,7 +59,7 @@ def _draw(
             axes.plot([1], [100 * score.mean], transform=axes.get_yaxis_transform(), **mark)
     if any(clean for _, clean in lines):
         mark = {"color": "0.3", "linewidth": 0.8, "marker": "o", "markerfacecolor": "white"}
-        entries.append((*axes.plot([], [], **mark), "the same without this noise"))
+        entries.append((axes.plot([], [], **mark)[0], "the same without this noise"))
     if len(levels := {outcome.setting.values[key] for line, _ in lines for outcome in line}) <= 8:
         axes.set_xticks(sorted(levels), [f"{level:g}" for level in sorted(levels)])
     explain(figure, entries)

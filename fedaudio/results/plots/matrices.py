@@ -26,9 +26,11 @@ _MOST_ANNOTATED = 10
 
 @styled()
 def client_classes(counts: ArrayLike, classes: Sequence[str], title: str) -> Figure:
-    """`counts` is [clients, classes]. Clients are sorted by their commonest class, and not named."""
+    """`counts` is [clients, classes]. Clients are sorted by size, and not named."""
     counts = np.asarray(counts)
-    counts = counts[np.lexsort((-counts.sum(axis=1), counts.argmax(axis=1)))]
+    counts = counts[
+        np.argsort(-counts.sum(axis=1), kind="stable")
+    ]  # By class, even IID would show a diagonal.
     figure = Figure((7, 1.8 + 0.14 * min(len(classes), _MOST_NAMED)), layout="constrained")
     axes = figure.subplots()
     image = axes.imshow(
@@ -38,7 +40,7 @@ def client_classes(counts: ArrayLike, classes: Sequence[str], title: str) -> Fig
         aspect="auto",
         extent=(0.5, len(counts) + 0.5, len(classes) - 0.5, -0.5),
     )
-    axes.set(title=wrapped(title, 80), xlabel="Clients, sorted by their commonest class", ylabel="Class")
+    axes.set(title=wrapped(title, 80), xlabel="Clients, the largest first", ylabel="Class")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if len(classes) <= _MOST_NAMED:
         axes.set_yticks(range(len(classes)), map(shortened, classes), fontsize=8)

@@ -1,5 +1,6 @@
 """What the plots share: colours that colour-blind readers can tell apart, and users' text kept as text."""
 
+import gc
 import io
 import textwrap
 import warnings
@@ -76,6 +77,12 @@ def shortened(text: str, width: int = 24) -> str:
 def encode(figure: Figure, format: str) -> bytes:
     """The figure as a "png" or a "pdf" file."""
     file = io.BytesIO()
-    figure.savefig(file, format=format)
+    collecting = gc.isenabled()
+    gc.disable()  # Embedding a font makes so many objects that collecting them as it goes triples its time.
+    try:
+        figure.savefig(file, format=format)
+    finally:
+        if collecting:
+            gc.enable()
     figure.set_layout_engine(None)  # It is laid out now, and doing so again costs as much as drawing.
     return file.getvalue()

@@ -44,6 +44,8 @@ _UPLOAD_SECONDS = 120
 
 _one_at_a_time = threading.Lock()
 """Neither `wandb.init` nor matplotlib promises to work on several threads."""
+_unreachable = threading.Event()
+"""Set after one failure, so that a node with no network does not wait again for every run."""
 
 
 def main() -> None:
@@ -139,40 +141,32 @@ def private(value: Any) -> Any:
 
 @contextmanager
 def _opened(folder: Path, **arguments: Any) -> Iterator[Any]:
-    import wandb
-
     # The sender of a killed command may still be finishing this folder's run.
     with FileLock(folder / ".wandb-lock"):
         with _one_at_a_time:
-            arguments |= {"dir": folder, "reinit": "create_new", "settings": _settings()}
-            if (mode := _mode()) == "online":
-                arguments["resume"] = "allow"
-            else:
-                # An offline run cannot be resumed, so it is written again from the record.
-                shutil.rmtree(folder / "wandb", ignore_errors=True)
-            report = wandb.init(**arguments, mode=mode)
+            report = _init(folder, arguments)
         with report:
             yield report
 
 
-def _settings() -> Any:
+def _init(folder: Path, arguments: dict[str, Any]) -> Any:
     import wandb
 
-    return wandb.Settings(silent=True, finish_timeout=_UPLOAD_SECONDS, finish_timeout_raises=True, **_PRIVATE)
-
-
-@functools.cache
-def _mode() -> Any:
-    """Asked once, so that a node with no network does not wait again for every run."""
-    import wandb
-
-    mode = wandb.setup(_settings()).settings.mode
-    try:
-        if mode == "disabled" or (mode == "online" and wandb.login(prompt=False, verify=True)):
-            return mode
-    except wandb.Error as error:
-        print(f"W&B cannot be used online, so runs are kept for `wandb sync`. {error}", flush=True)
-    return "offline"
+    settings = wandb.Settings(
+        silent=True, finish_timeout=_UPLOAD_SECONDS, finish_timeout_raises=True, **_PRIVATE
+    )
+    mode = wandb.setup(settings).settings.mode
+    arguments = arguments | {"dir": folder, "reinit": "create_new", "settings": settings}
+    if mode == "online" and not _unreachable.is_set():
+        try:
+            if wandb.login(prompt=False, verify=True):
+                return wandb.init(**arguments, resume="allow")
+        except wandb.Error as error:
+            _unreachable.set()
+            print(f"W&B cannot be used online, so runs are kept for `wandb sync`. {error}", flush=True)
+    # An offline run cannot be resumed, so it is written again from the record.
+    shutil.rmtree(folder / "wandb", ignore_errors=True)
+    return wandb.init(**arguments, mode="disabled" if mode == "disabled" else "offline")
 
 
 def _picture(run: "fedaudio.RunRecord", name: str) -> Any:

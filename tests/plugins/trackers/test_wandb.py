@@ -52,7 +52,6 @@ def sweep(tiny, tmp_path, monkeypatch):
         )
 
 
-@pytest.mark.slow
 def test_a_resumed_run_is_one_offline_run_with_every_round_once(sweep, tmp_path, monkeypatch, capsys):
     append = fedaudio.RunRecord.append
 
@@ -104,6 +103,7 @@ def test_with_a_key_but_no_service_runs_are_kept_offline(sweep, monkeypatch, cap
     assert [len(history(read_back(record.folder))) for record in results.records] == [4, 4]
 
 
+@pytest.mark.slow
 def test_a_sender_that_dies_stops_nothing_and_the_same_command_makes_up_for_it(
     sweep, tmp_path, monkeypatch, capsys
 ):
