@@ -28,6 +28,7 @@ from .federation import Updates as Updates
 from .hookspecs import hookimpl as hookimpl
 from .inference import TrainedModel as TrainedModel
 from .inference import load_model as load_model
+from .offline import is_offline as is_offline
 from .progress import say as say
 from .registry import register as register
 from .results.reading import read_results as read_results

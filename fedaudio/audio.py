@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torchaudio.transforms import Resample
 
+from fedaudio import limits
 from fedaudio.errors import UserError
 
 SAMPLE_RATE = 16_000
@@ -61,7 +62,10 @@ def _opened(
                 raise UserError(f"{path}: its rate, {file.samplerate:,} Hz, is not from 1 to 768 kHz")
             if not file.frames:
                 raise UserError(f"{path}: holds no samples")
-            yield file, functools.partial(_decode, path, file, head, *_frame_range(path, file, span))
+            first, last = _frame_range(path, file, span)
+            remedy = "Cut it into clips, as a manifest's start and end do"
+            limits.CLIP_SECONDS.check((last - first) / file.samplerate, path, remedy)
+            yield file, functools.partial(_decode, path, file, head, first, last)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:

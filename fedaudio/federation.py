@@ -83,6 +83,8 @@ class Federation:
         self.client_state = ClientState(engine.device)
         """The same by client. A checkpoint writes only the clients used since the last."""
         self.cohort_size = experiment.federation.cohort_size(len(data.clients))
+        self.saw_total = False
+        """Whether any round so far has depended on the number of rounds."""
 
         self._engine, self._examples, self._classes = engine, data.train, data.classes
         self._algorithm, self._aggregator = experiment.algorithm, experiment.aggregator
@@ -96,7 +98,9 @@ class Federation:
     def settings(self) -> ClientSettings:
         """The experiment's, with this round's learning rate."""
         context = current_round.get()
-        return scheduled(self._settings, context.round, context.rounds)
+        # A constant rate leaves the total unread, so that the run can be made longer.
+        last = context.round if self._settings.lr_schedule == "constant" else context.rounds
+        return scheduled(self._settings, context.round, last)
 
     def sample(self, count: int | None = None, among: Sequence[int] | None = None) -> list[int]:
         """A cohort drawn uniformly without replacement, less those who drop out.
@@ -259,6 +263,7 @@ class Federation:
             return compact(tensor)
 
         return {
+            "saw_total": self.saw_total,
             "parameters": self.weights.parameters,
             "buffers": compact(self.weights.buffers),
             "client_sizes": [len(ids) for ids in self.clients],
@@ -278,7 +283,7 @@ class Federation:
         self.labels = saved["labels"].numpy()
         if self._optimizer:
             self._optimizer.load_state_dict(saved["server_optimizer"])
-        self._fit_state = saved["fit_optimizer"]
+        self._fit_state, self.saw_total = saved["fit_optimizer"], saved["saw_total"]
         self.state = map_tensors(saved["algorithm"], lambda t: t.to(device) if next(on_device) else t, "")
 
     def _train(self, jobs: list[LocalJob]) -> tuple[Trained, np.ndarray]:

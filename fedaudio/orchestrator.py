@@ -56,6 +56,7 @@ class Orchestrator:
                 self.predicted = self._evaluate(context, "test", data.test, data.test_labels)
                 if data.validation is not None and data.validation_labels is not None:
                     self._evaluate(context, "validation", data.validation, data.validation_labels)
+        self.federation.saw_total |= "rounds" in context.asked_for
         return context.logged
 
     def _evaluate(
@@ -77,9 +78,7 @@ def orchestrate(
     """Builds the model and finds its engine."""
     with isolated():
         seed_torch(keyed_seed(seed, "model"))
-        module = build_module(experiment, data.train.width, data.classes)
-        _check_logits(module, data)
-        check_step(module, experiment.client, data.train, data.classes)
+        module = checked_module(experiment, data.train, data.classes)
         start = Weights.of(module)
         with choice.engine_for(module, data.train) as engine:
             yield Orchestrator(experiment, data, seed, engine, start)
@@ -90,6 +89,13 @@ def isolated() -> Iterator[None]:
     """Puts the caller's random state and threads back afterwards."""
     with single_threaded(), torch.random.fork_rng(devices=[]):
         yield
+
+
+def checked_module(experiment: Experiment, examples: Examples, classes: int) -> Classifier:
+    module = build_module(experiment, examples.width, classes)
+    _check_logits(module, examples, classes)
+    check_step(module, experiment.client, examples, classes)
+    return module
 
 
 def build_module(experiment: Experiment, width: int, classes: int) -> Classifier:
@@ -109,9 +115,7 @@ def build_module(experiment: Experiment, width: int, classes: int) -> Classifier
 
 
 @torch.no_grad()
-def _check_logits(module: Classifier, data: FederatedData) -> None:
-    batch = data.train.batch(np.zeros(2, np.int64), np.full(2, -1))
-    if (shape := list(module.eval().predict_step(batch, 0).shape)) != [2, data.classes]:
-        raise UserError(
-            f"The model gives {shape} for 2 clips of {data.classes} classes, not [clips, classes]."
-        )
+def _check_logits(module: Classifier, examples: Examples, classes: int) -> None:
+    batch = examples.batch(np.zeros(2, np.int64), np.full(2, -1))
+    if (shape := list(module.eval().predict_step(batch, 0).shape)) != [2, classes]:
+        raise UserError(f"The model gives {shape} for 2 clips of {classes} classes, not [clips, classes].")

@@ -8,18 +8,26 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import cloudpickle
 import loky
+from loky.process_executor import TerminatedWorkerError
+
+from fedaudio.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 _ENVIRONMENT = KEEP_FREED_MEMORY | {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _IDLE_SECONDS = 600
+_ATTEMPTS = 3
 
 _versions: dict[str, set[int]] = {}
 
@@ -46,6 +54,20 @@ class Workers:
             # Tasks still queued would hold up the exit, or write into the next run's buffers.
             executor.shutdown(kill_workers=True)
             raise
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+        """The results, in order. If a worker dies, new ones do what is missing, so `work` may be repeated."""
+        done = 0
+        for _ in range(_ATTEMPTS):
+            with suppress(TerminatedWorkerError), self.pool() as pool:
+                for result in pool.map(work, items[done:]):
+                    yield result
+                    done += 1
+                return
+        raise UserError(
+            f"A worker process died {_ATTEMPTS} times over. If memory ran out, try fewer --workers. "
+            "If a plugin crashed, --engine reference may show where."
+        )
 
     @contextmanager
     def started_early(self) -> Iterator[None]:
@@ -92,7 +114,8 @@ def _count_edits() -> int:
 
 
 def _start(parent: int, *_: object) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+    for number in signal.SIGINT, signal.SIGTERM:  # A terminal or Slurm tells all; the parent decides.
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     # loky would take memory-mapped features for a leak, and restart the worker.
     loky.process_executor._USE_PSUTIL = False

@@ -12,6 +12,8 @@ os.environ.update(
     WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1", FEDAUDIO_REPORT="0"
 )
 os.environ.pop("FEDAUDIO_DATA", None)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is imported, which other libraries do too.
 torch.set_num_threads(1)  # On a busy machine, threads that spin make tiny operations a hundred times slower.
 
 hypothesis.settings.register_profile(

@@ -105,3 +105,9 @@ def algorithm_of(step):
             step(federation)
 
     return Given()
+
+
+def ending(out):
+    """All that two sweeps must have in common, by run: the rounds without their times, and the weights."""
+    records = map(fedaudio.RunRecord, out.glob("runs/*"))
+    return {r.id: (r.facts()["status"], without_times(r), r.weights().parameters.tolist()) for r in records}

@@ -2,7 +2,7 @@
 
 import typer
 
-from fedaudio.cli import data, inspect, new_plugin, plugins, report, run
+from fedaudio.cli import cache, data, inspect, new_plugin, plugins, report, run
 
 app = typer.Typer(
     help="The federated-learning benchmark for audio.",
@@ -15,5 +15,6 @@ app.command()(report.report)
 app.command()(report.dashboard)
 app.command()(inspect.inspect)
 app.add_typer(data.app, name="data")
+app.command()(cache.cache)
 app.command()(plugins.plugins)
 app.command()(new_plugin.new_plugin)

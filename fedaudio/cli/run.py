@@ -21,6 +21,7 @@ from fedaudio.cli.common import (
     plain_errors,
 )
 from fedaudio.errors import Unavailable
+from fedaudio.offline import no_network
 
 if TYPE_CHECKING:
     from fedaudio.experiment.table import Table
@@ -40,6 +41,11 @@ def run(
         str, option("--engine", "NAME", "auto (the default), reference, processes or cohort.")
     ] = "auto",
     workers: Annotated[int | None, option("--workers", "N", "Processes. Default: one a core.")] = None,
+    ray: Annotated[
+        str | None,
+        option("--ray", "ADDRESS", "Spread the runs over a Ray cluster: HOST:PORT, auto or local."),
+    ] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Make no network call.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs and what they need.")] = False,
     demo: Annotated[bool, typer.Option("--demo", help="Rehearse in miniature on synthetic audio.")] = False,
     no_report: Annotated[bool, typer.Option("--no-report", help="Do not write the page of plots.")] = False,
@@ -47,9 +53,14 @@ def run(
     """Run an experiment, or a table of them, and print the results."""
     from fedaudio.workers import Workers, imported_for_good
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's way to say Ctrl-C.
     with plain_errors(), ExitStack() as stack:
+        if offline:
+            stack.enter_context(no_network())  # Before the workers start, so that it holds for them too.
         with imported_for_good():
-            in_workers = not dry_run and engine in ("auto", "processes") and (workers is None or workers > 0)
+            in_workers = (
+                not (dry_run or ray) and engine in ("auto", "processes") and (workers is None or workers > 0)
+            )
             if in_workers and (device == "cpu" or _has_no_gpu()):
                 stack.enter_context(Workers(workers).started_early())
             from fedaudio.components.files import data_folder
@@ -60,13 +71,13 @@ def run(
 
         if dry_run:
             _preview(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
-        if _at_a_terminal():
+        if not offline and _at_a_terminal():
             _offer_downloads(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's way to say Ctrl-C.
         results = api.run(
             experiment, set=overrides, only=only or (), where=wanted, out=out, data=data,
-            device=device, engine=engine, workers=workers, demo=demo, report=False if no_report else None,
+            device=device, engine=engine, workers=workers, ray=ray, offline=offline, demo=demo,
+            report=False if no_report else None,
         )  # fmt: skip
     console().print(results)
     typer.echo(f"\nA row for each run: {results.out / 'results.csv'}")

@@ -15,7 +15,7 @@ class RoundContext:
     seed: int
     round: int
     """Counted from 1."""
-    rounds: int
+    _rounds: int
     population: int
     """How many clients there are."""
     cohort: tuple[int, ...] = ()
@@ -27,6 +27,13 @@ class RoundContext:
     class_counts: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     """[cohort, classes], by the labels that the clients trained on."""
     logged: dict[str, float] = field(default_factory=dict)
+    asked_for: set[str] = field(default_factory=set)
+
+    @property
+    def rounds(self) -> int:
+        """The total. A run that reads it cannot be the start of a longer one."""
+        self.asked_for.add("rounds")
+        return self._rounds
 
     def rng(self, *purpose: int | str) -> np.random.Generator:
         """A generator that depends on the run's seed, the round and `purpose`, and on nothing else."""

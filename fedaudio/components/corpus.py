@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, get_args
 
+from fedaudio import limits
 from fedaudio.errors import UserError
 
 Metric = Literal["accuracy", "f1"]
@@ -88,6 +89,7 @@ class Corpus:
     def __post_init__(self) -> None:
         if self.metric not in get_args(Metric):
             raise UserError(f"A corpus's metric is one of {get_args(Metric)}, not {self.metric!r}.")
+        limits.CLASSES.check(len(self.classes), f"{len(self.classes):,}", "Are the labels the right ones?")
         ids: set[str] = set()
         labels = range(len(self.classes))
         for clip in self.clips:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fedaudio import limits
 from fedaudio.components.corpus import Clip, Corpus
 from fedaudio.components.noise import Noise
+from fedaudio.data.cache import FeatureSet
 from fedaudio.data.clients import Clients, assign_clients, members, stand_ins
 from fedaudio.data.examples import Examples, window
 from fedaudio.data.exposure import Exposure, describe
@@ -21,6 +23,8 @@ from fedaudio.errors import UserError
 from fedaudio.experiment.schema import Experiment
 from fedaudio.storage import digest
 from fedaudio.workers import Workers
+
+_SAMPLE = 16
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class Split:
             raise UserError(f"There is no fold {self.fold}. The folds here are {list(self.corpus.folds)}.")
         if self.experiment.general.normalise == "speaker":
             _check_speakers(self.corpus.clips)
+        limits.CLIENTS.check(self.population, f"{self.population:,}", "Choose another partitioner.")
         self.experiment.federation.cohort_size(self.population)
         for model in self._noise.values():
             describe(model, len(self.corpus.classes))
@@ -117,18 +122,12 @@ class Split:
 
     def load(self, contents: str, workers: Workers) -> FederatedData:
         """`contents` is a digest of the audio and of any weights that the features read."""
-        experiment, examples = self.experiment, {}
-        covered = {side: self._covered(side) for side in self.sides}
-        keys = {
-            side: self.extractions[side].key(digest(contents, covered[side].tolist())) for side in covered
-        }
-        for side, positions in self.sides.items():
-            clips = [self.corpus.clips[i] for i in covered[side].tolist()]
-            features = self.extractions[side].cached(keys[side], clips, workers, set(keys.values()))
-            rows = np.searchsorted(covered[side], positions)
-            speakers = [clip.speaker for clip in self.clips(side)]
-            frames = window(self.corpus.segments, experiment.features.frames_per_second, side == "train")
-            examples[side] = Examples.cut(features, rows, speakers, experiment.general.normalise, frames)
+        sets, examples = self.feature_sets(contents), {}
+        for side, (key, covered) in sets.items():
+            clips = [self.corpus.clips[i] for i in covered.tolist()]
+            features = self.extractions[side].cached(key, clips, workers, {key for key, _ in sets.values()})
+            rows = np.searchsorted(covered, self.sides[side])
+            examples[side] = self._cut(features, rows, self.clips(side), side == "train")
         clips_of_examples, exposure = examples["train"].clips, self.exposures["train"]
         faulty = exposure.having("corrupt_update", "drops_out")
         return FederatedData(
@@ -142,6 +141,26 @@ class Split:
             validation_labels=self.labels.get("validation"),
             faults=Faults(faulty, {name: exposure.levels[name] for name in faulty}),
         )
+
+    def feature_sets(self, contents: str) -> dict[str, tuple[str, np.ndarray]]:
+        """By side, the key in the cache and the positions of the clips that the set holds."""
+        covered = {side: self._covered(side) for side in self.sides}
+        return {
+            side: (self.extractions[side].key(digest(contents, own.tolist())), own)
+            for side, own in covered.items()
+        }
+
+    def sample(self, contents: str, workers: Workers) -> Examples:
+        """A few clean clips from all over the corpus."""
+        clips = self.corpus.clips[:: max(len(self.corpus.clips) // _SAMPLE, 1)]
+        extraction = Extraction(self.experiment.dataset, self.experiment.features, {}, 0)
+        features = extraction.cached(extraction.key(digest(contents, "sample")), clips, workers, set())
+        return self._cut(features, np.arange(len(clips)), clips, training=True)
+
+    def _cut(self, features: FeatureSet, rows: np.ndarray, clips: Sequence[Clip], training: bool) -> Examples:
+        frames = window(self.corpus.segments, self.experiment.features.frames_per_second, training)
+        speakers = [clip.speaker for clip in clips]
+        return Examples.cut(features, rows, speakers, self.experiment.general.normalise, frames)
 
     @functools.cached_property
     def exposures(self) -> dict[str, Exposure]:

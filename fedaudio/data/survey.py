@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,7 @@ from fedaudio.data.cache import cache_folder
 from fedaudio.errors import UserError, first_few
 from fedaudio.progress import progress
 from fedaudio.storage import digest, file_digest, write_text
-from fedaudio.workers import Workers
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from fedaudio.workers import Item, Result, Workers
 
 # Fixed, so that features have the same bits for any number of workers.
 _CLIPS_A_CHUNK = 32
@@ -44,8 +42,8 @@ def map_chunks(
 ) -> Iterator[Result]:
     """`work` on each run of clips, in the workers. The results come in order."""
     chunks = [clips[start : start + size] for start in range(0, len(clips), size)]
-    with workers.pool() as pool, progress(description, len(chunks)) as advance:
-        for result in pool.map(work, chunks):
+    with progress(description, len(chunks)) as advance, closing(workers.map(work, chunks)) as results:
+        for result in results:
             yield result
             advance(1)
 
@@ -75,8 +73,8 @@ def survey(dataset: Dataset, corpus: Corpus, workers: Workers, afresh: bool = Fa
     if dataset.synthetic and not paths:
         return Survey(listing, {})  # Generated audio is all in the options and the code.
     memo = _memo(listing, paths)
-    if not afresh and len(paths) == len(clips) and memo.exists():
-        known = Survey(*json.loads(memo.read_text(encoding="utf-8")))
+    if not afresh and len(paths) == len(clips) and (recalled := _recall(memo)):
+        known = Survey(*recalled)
         # A fault may have passed, as when a disk was away, so the bad clips are tried again.
         if _check(dataset, [clip for clip in clips if clip.id in known.faults])[1] == known.faults:
             return known
@@ -89,19 +87,32 @@ def survey(dataset: Dataset, corpus: Corpus, workers: Workers, afresh: bool = Fa
     # A long recording is digested once, however many clips are cut from it.
     cut = [clip.path for clip in clips if clip.path and clip.span and clip.id not in faults]
     result = Survey(digest(listing, digests, list(map(cache(file_digest), cut))), faults)
-    write_text(memo, json.dumps(result))
+    _remember(memo, result)
     return result
 
 
 def fingerprint_files(paths: Sequence[Path]) -> str:
     """A digest of the files' contents, in this order. It is remembered until one is touched."""
     memo = _memo("files", paths)
-    if not memo.exists():
+    if not (fingerprint := _recall(memo)):
         try:
-            write_text(memo, digest([file_digest(path) for path in paths]))
+            _remember(memo, fingerprint := digest([file_digest(path) for path in paths]))
         except OSError as error:
             raise UserError(f"{error.filename}: {error.strerror}") from error
-    return memo.read_text()
+    return str(fingerprint)
+
+
+def _remember(memo: Path, value: object) -> None:
+    write_text(memo, json.dumps([value, digest(value)]))
+
+
+def _recall(memo: Path) -> Any:
+    """None if it is absent or damaged."""
+    try:
+        value, checksum = json.loads(memo.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return None
+    return value if digest(value) == checksum else None
 
 
 def _memo(subject: str, paths: Sequence[Path]) -> Path:

@@ -22,6 +22,11 @@ _RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT = 32, 400
 _CLIENTS_A_WORKER = 8
 
 
+def capacity(batched: bool, workers: int) -> tuple[int, int]:
+    """How many runs, and how many of their clients, fill the cohort engine or else the workers."""
+    return (_RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT) if batched else (workers, _CLIENTS_A_WORKER * workers)
+
+
 class EngineChoice:
     """What was asked for. `auto` falls back and says why; an engine or device asked for by name fails."""
 
@@ -72,10 +77,8 @@ class EngineChoice:
         """Whether another run would be trained sooner beside these than after them."""
         if any(request.engine.name == "reference" for request in requests):
             return False
-        runs, clients = self.workers.count, _CLIENTS_A_WORKER * self.workers.count
+        runs, clients = capacity(requests[0].engine.name == "cohort", self.workers.count)
         room = FeatureCache().cap / 4  # Runs in progress hold their features in the cache, and in memory.
-        if requests[0].engine.name == "cohort":
-            runs, clients = _RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT
         if self.device == "cuda":
             room = min(2 * room, torch.cuda.get_device_properties().total_memory / 4)
         sets = [request.jobs[0].examples.features for request in requests]

@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from fedaudio import limits
 from fedaudio.components.base import Options
 from fedaudio.errors import UserError, suggest
 from fedaudio.experiment.draft import Draft, Origin, user_path
@@ -63,7 +64,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: not valid TOML: {error}.") from error
 
 
@@ -82,6 +83,7 @@ def _expand_file(path: Path, inherited: list[DraftCell], chain: tuple[Path, ...]
     if path.resolve() in chain:
         circle = " -> ".join(file.name for file in (*chain, path))
         raise UserError(f"{path}: extends goes round in a circle: {circle}.")
+    limits.EXTENDS.check(len(chain) + 1, path)
     origin = Origin(str(path), path.parent.absolute())
     return _expand(read_toml(path), origin, inherited, (*chain, path.resolve()))
 
@@ -127,4 +129,5 @@ def _expand_children(
             # The paper's figures, and being a baseline, belong to one setting and are not handed down.
             start = replace(parent, position=(*parent.position, index), is_baseline=False, paper=None)
             cells += _expand(child, origin, [start], chain)
+            limits.CELLS.check(len(cells), origin.name, "Split it into several.")
     return cells

@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
 )
 
+from fedaudio import limits
 from fedaudio.components.aggregator import Aggregator
 from fedaudio.components.algorithm import Algorithm
 from fedaudio.components.base import Component, Options
@@ -55,7 +56,7 @@ class ClientSettings(Options):
 class FederationSettings(Options):
     """The `federation` table."""
 
-    rounds: PositiveInt = 100
+    rounds: int = Field(default=100, gt=0, le=limits.ROUNDS.most)
     clients_per_round: int | float = 0.1
     eval_every: PositiveInt = 2
 

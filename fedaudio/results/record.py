@@ -1,8 +1,10 @@
 """A run's folder: the one source of every table and dashboard."""
 
 import functools
+import io
 import json
 import math
+import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tomli_w
+from filelock import FileLock
 from pydantic_core import from_json
 
 from fedaudio.errors import UserError
 from fedaudio.results.statistics import Curve
-from fedaudio.storage import replacing, write_text
+from fedaudio.storage import write_durably, write_text
 
 if TYPE_CHECKING:
     from fedaudio.training.weights import Weights
@@ -45,9 +48,11 @@ class RunRecord:
         """counts.json: `clients` by class; after the last round, the test's `confusion` and `speakers`."""
         return self.read("counts.json")
 
-    def rounds(self) -> list[Line]:
+    def rounds(self, most: int | None = None) -> list[Line]:
         """metrics.jsonl, less a last line that a kill cut short."""
-        return self._read("metrics.jsonl", _from_text) if (self.folder / "metrics.jsonl").exists() else []
+        if not (self.folder / "metrics.jsonl").exists():
+            return []
+        return self._read("metrics.jsonl", functools.partial(_from_text, most=most))
 
     def curve(self) -> Curve:
         """The corpus's own metric, at each evaluation."""
@@ -90,8 +95,7 @@ class RunRecord:
         if not (self.folder / name).exists():
             return {}
         contents = self._read(name, _from_object)
-        if contents["format"] > FORMAT:
-            raise UserError(f"{self.folder} was written by a newer FedAudio. Upgrade to read it.")
+        check_format(contents, self)
         return contents
 
     def update(self, name: str, /, **values: Any) -> None:
@@ -100,21 +104,25 @@ class RunRecord:
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
         write_text(self.folder / name, "{\n" + ",\n".join(lines) + "\n}\n")
 
-    def append(self, line: Line) -> None:
+    def lock(self) -> FileLock:
+        """Held by whichever command is training the run."""
+        return FileLock(self.folder / ".lock")
+
+    def append(self, line: Line, durably: bool = False) -> None:
         with (self.folder / "metrics.jsonl").open("a") as file:
             file.write(_as_text([line]))
+            if durably:
+                file.flush()
+                os.fsync(file.fileno())
 
-    def keep_rounds(self, count: int) -> list[Line]:
-        """Drops the lines after these, and returns the rest."""
-        lines = self.rounds()[:count]
-        write_text(self.folder / "metrics.jsonl", _as_text(lines))
-        return lines
+    def replace_rounds(self, lines: Iterable[Line]) -> None:
+        write_durably(self.folder / "metrics.jsonl", _as_text(lines).encode())
 
     def save_weights(self, weights: "Weights") -> None:
         import torch
 
-        with replacing(self.folder / "model.pt") as temporary, temporary.open("wb") as file:
-            torch.save({name: flat.cpu().clone() for name, flat in vars(weights).items()}, file)
+        torch.save({name: flat.cpu().clone() for name, flat in vars(weights).items()}, packed := io.BytesIO())
+        write_durably(self.folder / "model.pt", packed.getbuffer())
 
     def weights(self) -> "Weights":
         """model.pt: the weights that a finished run's final score is for."""
@@ -134,6 +142,11 @@ class RunRecord:
             return parse((self.folder / name).read_text(encoding="utf-8-sig"))
         except (ValueError, FileNotFoundError) as error:
             raise self.damaged(name, error) from error
+
+
+def check_format(contents: Mapping[str, Any], record: RunRecord) -> None:
+    if contents["format"] > FORMAT:
+        raise UserError(f"{record.folder} was written by a newer FedAudio. Upgrade to read it.")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -170,9 +183,10 @@ def _from_object(text: str) -> dict[str, Any]:
     return contents
 
 
-def _from_text(text: str) -> list[Line]:
+def _from_text(text: str, most: int | None) -> list[Line]:
     # As one array, and by pydantic's parser, which is several times as fast as a `json.loads` for each line.
-    return from_json("[" + ",\n".join(filter(str.strip, text.split("\n")[:-1])) + "]")
+    lines = list(filter(str.strip, text.split("\n")[:-1]))
+    return from_json("[" + ",\n".join(lines[:most]) + "]")
 
 
 def _as_text(lines: Iterable[Line]) -> str:

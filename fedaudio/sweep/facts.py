@@ -14,6 +14,7 @@ from fedaudio.data.split import Split
 from fedaudio.orchestrator import Orchestrator
 from fedaudio.sweep.runs import Run
 
+RAN_ON = ("engine", "device", "hardware", "versions")
 _PACKAGES = ("fedaudio", "torch", "torchaudio", "lightning", "numba", "numpy")
 
 
@@ -25,7 +26,7 @@ def note_plan(run: Run, table: str) -> None:
 def note_start(run: Run, orchestrator: Orchestrator) -> None:
     engine, segments, before = orchestrator.engine, run.split.corpus.segments, run.record.facts()
     hardware = torch.cuda.get_device_name(engine.device) if "cuda" in str(engine.device) else _processor()
-    ran_on = {"engine": engine.name, "device": engine.device, "hardware": hardware, "versions": _versions()}
+    ran_on = dict(zip(RAN_ON, (engine.name, engine.device, hardware, _versions()), strict=True))
     last = {key: before.get(key) for key in ran_on}
     run.record.note(
         **ran_on,

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedaudio import limits
 from fedaudio.components.corpus import Corpus
 from fedaudio.components.dataset import Dataset
 from fedaudio.components.files import Download, NeedsFiles, data_folder
@@ -43,7 +44,11 @@ def plan(table: Table, data: Path) -> list[PlannedCell]:
             continue
         for each in group:
             each.corpus = corpus
-            split_up(each)
+    found = [(each, each.cell.experiment.general, each.corpus) for each in planned if each.corpus]
+    runs = sum(len(general.seeds) * len(general.folds or corpus.folds) for _, general, corpus in found)
+    limits.RUNS.check(runs, f"{table.name}, with {runs:,} runs,", "Take a part with --only or --where.")
+    for each, _, _ in found:
+        split_up(each)
     return planned
 
 

@@ -38,6 +38,15 @@ class Run:
     setting: str
     """A digest of all that decides the run but its fold and seed."""
 
+    def shorter(self) -> list[RunRecord]:
+        """The runs in its folder that differ only in having fewer rounds, longest first."""
+        before, _, after = self.record.id.rpartition("-rounds")
+        rounds, _, unique = after.partition("-")
+        found = self.record.folder.parent.glob(f"{before}-rounds*-{unique}")
+        matches = (re.search(r"-rounds(\d+)-\w+$", folder.name) for folder in found)
+        by_rounds = {int(match[1]): self.record.folder.with_name(match.string) for match in matches if match}
+        return [RunRecord(by_rounds[own]) for own in sorted(by_rounds, reverse=True) if own < int(rounds)]
+
     def __str__(self) -> str:
         name = self.split.experiment.names["dataset"]
         return f"{name}, {self.cell.label}, fold {self.split.fold}, seed {self.split.seed}"
@@ -87,20 +96,22 @@ def _runs(planned: PlannedCell, audio: str, annotations: str, out: Path) -> list
     weights = fingerprint_files(planned.weights)
     noise = {name: fingerprint_files(files) for name, files in planned.noise_files.items()}
     contents, corpus = digest(audio, weights), digest(audio, annotations)
-    setting = digest(_choices(experiment), corpus, weights, noise)
+    lineage, rounds = digest(_choices(experiment), corpus, weights, noise), experiment.federation.rounds
+    setting = digest(lineage, rounds)
     runs = []
     for split in planned.splits:
         config = settings | {"folds": [split.fold], "seeds": [split.seed]}
-        unique = digest(setting, split.fold, split.seed)[:10]
-        folder = out / "runs" / f"{_readable_name(experiment)}-fold{split.fold}-seed{split.seed}-{unique}"
+        repeat, unique = f"fold{split.fold}-seed{split.seed}", digest(lineage, split.fold, split.seed)[:10]
+        folder = out / "runs" / f"{_readable_name(experiment)}-{repeat}-rounds{rounds}-{unique}"
         runs.append(Run(planned.cell, split, contents, config, RunRecord(folder), weights, corpus, setting))
     return runs
 
 
 def _choices(experiment: Experiment) -> str:
-    """A digest of its settings and its plugins' code, without the folds, the seeds or where files lie."""
+    """A digest of its settings and its plugins' code, without folds, seeds, rounds or where files lie."""
     apart = (*experiment.names, "noise", "folds", "seeds")
     others = decisive({key: value for key, value in experiment.settings().items() if key not in apart})
+    del others["federation.rounds"]
     plugins = [identity(component) for component in experiment.components()]
     return digest(sorted(others.items()), sorted(experiment.names.items()), list(experiment.noise), plugins)
 

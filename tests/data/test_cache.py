@@ -2,8 +2,10 @@ import os
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import fedaudio
+from fedaudio.cli import app
 from fedaudio.data.cache import FeatureCache
 from tests.support import chunk_of
 
@@ -57,6 +59,26 @@ def test_a_cut_off_entry_is_computed_again(cache, name, share):
     path = cache.folder / ("a" * 32) / name
     os.truncate(path, int(path.stat().st_size * share))
     assert was_computed(cache, "a")
+
+
+@pytest.mark.parametrize("name", ["frames.f32", "lengths.npy", "means.npy", "variances.npy"])
+def test_an_entry_with_one_wrong_bit_is_computed_again(cache, name):
+    was_computed(cache, "a")
+    contents = bytearray((path := cache.folder / ("a" * 32) / name).read_bytes())
+    contents[-4] ^= 1
+    path.write_bytes(contents)
+    assert was_computed(cache, "a")
+
+
+def test_the_command_shows_the_cache_and_clears_all_that_is_not_in_use(cache):
+    in_use = cache.get("a" * 32, 1, lambda: [chunk_of([FRAMES])], set())
+    was_computed(cache, "b")
+    assert "2 sets of features, 201.1 kB" in CliRunner().invoke(app, ["cache"]).output
+    assert "Freed 100.6 kB" in CliRunner().invoke(app, ["cache", "--clear"]).output
+    assert entries(cache) == "a"
+    del in_use
+    CliRunner().invoke(app, ["cache", "--clear"])
+    assert entries(cache) == ""
 
 
 def test_a_cap_that_is_no_number(monkeypatch):

@@ -24,7 +24,7 @@ def resumed(folder, name="scaffold", **others):
         def until(last):
             for number in range(len(record.rounds()) + 1, last + 1):
                 record.append({"round": number, **orchestrator.run_round(number)})
-                checkpoint.save(number, final=number == 6)
+                checkpoint.save(number)
             return orchestrator.federation
 
         yield until
@@ -71,7 +71,7 @@ def test_a_kill_at_any_point_of_a_save_resumes_to_the_same_bits(tmp_path, monkey
     assert allowed == 8  # Two steps for each of three new files, and one for each of two old ones.
 
 
-def test_only_the_clients_used_since_are_written_and_a_finished_run_keeps_none(tmp_path):
+def test_only_the_clients_used_since_are_written(tmp_path):
     def step(federation):
         if not (state := federation.client_state):
             state.update(enumerate({"row": row} for row in torch.zeros(40, 1000)))
@@ -92,7 +92,6 @@ def test_only_the_clients_used_since_are_written_and_a_finished_run_keeps_none(t
     with resumed(tmp_path, algorithm=algorithm_of(step)) as until:
         state = until(6).client_state
     assert (len(state), state[3]["row"].sum()) == (39, 1000)
-    assert not (tmp_path / "clients").exists()
 
 
 def test_client_state_that_carries_code_is_refused_without_running_it(tmp_path):

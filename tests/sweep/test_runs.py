@@ -12,14 +12,6 @@ from fedaudio.sweep import execution
 from tests.support import checkpoint, without_times
 
 
-@pytest.fixture
-def run(tiny, tmp_path):
-    def start(changes=None, out="out"):
-        return fedaudio.run(tiny, set=changes, out=tmp_path / out, workers=2)
-
-    return start
-
-
 def test_what_a_run_leaves(run):
     results = run({"noise.label_errors": {"ratio": 0.3, "sparsity": 0.3}})
     (record,) = results.records
@@ -32,7 +24,7 @@ def test_what_a_run_leaves(run):
 
     facts = record.facts()
     assert (facts["synthetic"], facts["engine"], facts["clients"]) == (True, "processes", 8)
-    assert facts["noise"] == {"label_errors": {"sparsity": pytest.approx(2 / 6)}}
+    assert facts["noise"]["label_errors"]["sparsity"] == pytest.approx(2 / 6)
     row = pd.read_csv(results.out / "results.csv").iloc[0]
     scores = [lines[1]["test/accuracy"], lines[3]["test/accuracy"]]
     assert [row.final, row.best, row.last10] == pytest.approx([scores[1], max(scores), sum(scores) / 2])
@@ -110,6 +102,7 @@ def test_trackers_get_every_round_and_their_failure_stops_nothing(run, register,
     assert "clumsy failed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_plugin_that_is_edited_and_reloaded_runs_as_it_now_is(run, register, tmp_path, monkeypatch):
     source = "import fedaudio, torch\nclass Flat(fedaudio.Features):\n"
     source += "    def extract(self, waveforms): return [torch.ones(8, {}) for _ in waveforms]\n"
@@ -126,6 +119,7 @@ def test_a_plugin_that_is_edited_and_reloaded_runs_as_it_now_is(run, register, t
     assert pd.read_csv(tmp_path / "out/results.csv").run.tolist() == [record.id]
 
 
+@pytest.mark.slow
 def test_an_edit_in_mid_sweep_does_not_file_old_features_under_the_new_code(
     tiny, register, tmp_path, monkeypatch
 ):

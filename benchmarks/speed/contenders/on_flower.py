@@ -9,7 +9,6 @@ import importlib
 import time
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, RecordDict
@@ -17,6 +16,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
 from flwr.simulation import run_simulation
+
+from fedaudio.sweep.cluster import private_ray
 
 from .. import stock
 from ..workloads import Stopwatch, Workload, from_command_line
@@ -62,9 +63,7 @@ def main(workload: Workload, cores: int) -> None:
         "client_resources": {"num_cpus": 1, "num_gpus": 0},
         "init_args": {"num_cpus": cores, "include_dashboard": False},
     }
-    # Even with its dashboard and usage statistics off, Ray's API server asks the cloud providers' metadata
-    # services where it is running. Nothing here needs that server.
-    with mock.patch("ray._private.node.Node.start_api_server"):
+    with private_ray():
         run_simulation(server, client, places, backend_config=backend)
 
 

@@ -3,7 +3,6 @@
 import functools
 import pickle
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +31,8 @@ class ProcessesEngine(Engine):
         self._workers, self._sender = workers, Sender(self.columns)
         self._module = self._sender.store(cloudpickle.dumps(module))
         self._deltas = SharedRows(self._sender.folder, self.columns)
-        with workers.pool() as pool:  # So that their start is no part of the first round's time.
-            wait([pool.submit(_prepare, self._module) for _ in range(workers.count)])
+        # So that the workers' start is no part of the first round's time.
+        list(workers.map(_prepare, [self._module] * workers.count))
 
     def train(self, jobs: Sequence[LocalJob]) -> Trained:
         frames = [int(job.examples.lengths[job.ids].sum()) * job.settings.epochs for job in jobs]
@@ -50,11 +49,9 @@ class ProcessesEngine(Engine):
     def _map(self, work: Callable[..., bytes], tasks: list[Any]) -> list[Any]:
         """Each task's results are a dict by row. Gives all of them, in the order of the rows."""
         results: dict[int, Any] = {}
-        with self._workers.pool() as pool:
-            for reply in pool.map(
-                functools.partial(work, self._module, self.columns), self._sender.pack(tasks)
-            ):
-                results |= pickle.loads(reply)
+        prepared = functools.partial(work, self._module, self.columns)
+        for reply in list(self._workers.map(prepared, self._sender.pack(tasks))):
+            results |= pickle.loads(reply)
         return [results[row] for row in sorted(results)]
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class SharedRows:
 
     def __init__(self, folder: Path, columns: int) -> None:
         self._folder, self._columns = folder, columns
-        self._memory: np.memmap | None = None
+        self._memory: np.ndarray | None = None
         self._lent: weakref.ref[np.ndarray] | None = None
         self.path = folder / "unused"
 
@@ -37,7 +37,9 @@ class SharedRows:
         if self._memory is None or len(self._memory) < rows or (self._lent and self._lent() is not None):
             self.path.unlink(missing_ok=True)
             self.path = self._folder / uuid.uuid4().hex
-            self._memory = np.memmap(self.path, np.float32, "w+", shape=(rows, _stride(self._columns)))
+            # Written out, because on a full disk a sparse file would end in SIGBUS and not in an error.
+            self.path.write_bytes(bytes(4 * max(rows, 1) * _stride(self._columns)))
+            self._memory = np.memmap(self.path, np.float32, "r+").reshape(-1, _stride(self._columns))
         lent = np.asarray(self._memory)[:rows, : self._columns]
         self._lent = weakref.ref(lent)
         return torch.from_numpy(lent)

@@ -13,6 +13,7 @@ from torch import Tensor
 import fedaudio
 
 _FOLDS, _FFT, _HOP = 5, 512, 128
+_MOST_CLIPS = 5_000_000
 
 
 class _Phone(NamedTuple):
@@ -79,6 +80,8 @@ class Synthetic(fedaudio.Dataset):
     synthetic: ClassVar[bool] = True
 
     def load(self, root: Path) -> fedaudio.Corpus:
+        if self.speakers * self.clips_per_speaker > _MOST_CLIPS:
+            raise fedaudio.UserError(f"speakers × clips_per_speaker is past the limit of {_MOST_CLIPS:,}.")
         clips, folds = [], []
         for speaker in range(self.speakers):
             rng = np.random.default_rng([self.seed, 0, speaker])

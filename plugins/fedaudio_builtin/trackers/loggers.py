@@ -29,6 +29,8 @@ class LightningLogger(fedaudio.Tracker):
 
         if name not in (known := sorted(set(loggers.__all__) - {"Logger", "WandbLogger"})):
             raise ValueError(f"should be one of {', '.join(known)}; W&B has its own tracker")
+        if fedaudio.is_offline() and name not in ("CSVLogger", "TensorBoardLogger"):
+            raise ValueError("may use the network, which --offline forbids")
         return name
 
     def track(self, run: "fedaudio.RunRecord", rounds: Iterator[dict[str, float]]) -> None:

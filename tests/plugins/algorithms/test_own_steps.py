@@ -77,7 +77,7 @@ def test_the_fast_layers_give_the_same(name):
 
 @pytest.mark.parametrize("name", ["moon", "fedsam", "fedcorr"])
 def test_the_cohort_engine_does_not_take_on_a_step_that_it_would_get_wrong(name):
-    with pytest.raises(UserError, match="The cohort engine cannot run this model"):
+    with pytest.raises(UserError, match="The cohort engine cannot run this"):
         change_after(1, {"algorithm.name": name}, engine="cohort", model=model_of(two_layers))
 
 
