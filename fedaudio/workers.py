@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
@@ -72,11 +73,12 @@ class Workers:
     @contextmanager
     def started_early(self) -> Iterator[None]:
         """For a command: the workers import their libraries while it imports its own, and end with it."""
-        with self.pool() as pool:
+        # It needs a core for that, so the last worker joins when the work begins.
+        warnings.filterwarnings("ignore", "Trying to resize an executor")
+        with Workers(max(self.count - 1, 1)).pool() as pool:
             pool.submit(int)
             yield
-        with self.pool() as pool:
-            pool.shutdown(kill_workers=True)  # type: ignore[call-arg]
+        loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 @contextmanager

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -245,3 +247,18 @@ def test_the_callers_random_state_and_threads_are_left_as_they_were():
     change_after(1)
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.get_num_threads() == threads
+
+
+def test_memory_stays_level_over_50_rounds_of_2000_clients():
+    """Counted in tensors that are alive, which the allocator's habits cannot blur."""
+
+    def alive():
+        gc.collect()
+        return sum(each.nbytes for each in gc.get_objects() if type(each) is torch.Tensor)
+
+    settings, sizes = {"federation.clients_per_round": 4, "model.hidden": 2}, []
+    with running(settings, random_data((1,) * 2000, longest=4)) as orchestrator:
+        for number in range(1, 51):
+            orchestrator.run_round(number)
+            sizes += [alive()] if number in (10, 50) else []
+    assert sizes[1] <= sizes[0]

@@ -2,20 +2,14 @@
 
 import dataclasses
 import functools
-import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 import torch
 import typer
 from lightning.fabric.loggers import CSVLogger
@@ -40,7 +34,7 @@ CLIPS, CLASSES, CLIPS_A_CLIENT = 2000, 35, 40
 
 
 def main() -> None:
-    """Time scoring, checkpoints, logging, centralized training, variants of a round, and start-up."""
+    """Time scoring, checkpoints, logging, centralized training, and variants of a round."""
     with tempfile.TemporaryDirectory() as name, closing(EngineChoice("processes")) as choice:
         folder, shape = Path(name), workloads.speech_commands()
         workloads.write(dataclasses.replace(shape, client_sizes=[CLIPS], test_clips=1, cohort=1), folder)
@@ -57,11 +51,6 @@ def main() -> None:
         print(
             table(["A round of 20 clients of 40 clips", "ms", "Against the first"], variants(folder, choice)),
             flush=True,
-        )
-        print(
-            table(
-                ["Cached features", "To the first round, s", "Importing Lightning, s"], list(start_up(folder))
-            )
         )
 
 
@@ -144,30 +133,6 @@ def variants(folder: Path, choice: EngineChoice) -> list[list[str]]:
         [f"`{algorithm}`, {clients:,} clients in all", f"{1e3 * seconds:.0f}", f"{seconds / medians[0]:.2f}×"]
         for (clients, algorithm), seconds in zip(cases, medians, strict=True)
     ]
-
-
-def start_up(folder: Path) -> Iterator[list[str]]:
-    """The clips are short, since only their number counts once their features are cached."""
-    os.environ["FEDAUDIO_CACHE"] = str(folder / "cache")
-    soundfile.write(folder / "clip.wav", np.random.default_rng(0).normal(0, 0.1, 1600), 16_000)
-    clip = (folder / "clip.wav").read_bytes()
-    for files in (8000, 105_829):
-        root = folder / str(files) / "speech_commands"
-        for number in range(files):
-            (word := root / f"word{number % CLASSES}").mkdir(parents=True, exist_ok=True)
-            (word / f"{number // CLIPS_A_CLIENT:08x}_nohash_{number % CLIPS_A_CLIENT}.wav").write_bytes(clip)
-        times = [_to_first_round(root.parent, folder / f"out{files}-{turn}") for turn in range(4)]
-        imports = [wall(subprocess.check_call, [sys.executable, "-c", "import lightning"]) for _ in range(3)]
-        yield [f"{files:,} files", f"{statistics.median(times[1:]):.1f}", f"{statistics.median(imports):.1f}"]
-
-
-def _to_first_round(data: Path, out: Path) -> float:
-    settings = ["--set=seeds=[0]", "--set=federation.rounds=1", "--set=trackers.wandb=false", "--no-report"]
-    began = time.time()
-    command = [sys.executable, "-m", "fedaudio", "run", "speech_commands", f"--data={data}", f"--out={out}"]
-    subprocess.run([*command, *settings], check=True, capture_output=True)
-    (metrics,) = out.glob("runs/*/metrics.jsonl")
-    return metrics.stat().st_mtime - json.loads(metrics.read_text())["seconds"] - began
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import os
 import select
+import shutil
 import signal
 import sys
 from contextlib import ExitStack
@@ -61,7 +62,7 @@ def run(
             in_workers = (
                 not (dry_run or ray) and engine in ("auto", "processes") and (workers is None or workers > 0)
             )
-            if in_workers and (device == "cpu" or _has_no_gpu()):
+            if in_workers and (device == "cpu" or not _may_have_a_gpu()):
                 stack.enter_context(Workers(workers).started_early())
             from fedaudio.components.files import data_folder
             from fedaudio.experiment.table import load_table
@@ -86,10 +87,9 @@ def run(
     raise typer.Exit(0 if results.ok else 1)
 
 
-def _has_no_gpu() -> bool:
-    import torch
-
-    return not torch.cuda.is_available()
+def _may_have_a_gpu() -> bool:
+    """Asking torch would hold the workers back for seconds, and a wrong guess only delays them."""
+    return bool(shutil.which("nvidia-smi"))
 
 
 def _preview(table: "Table", data: Path) -> None:

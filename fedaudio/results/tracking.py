@@ -26,8 +26,6 @@ class Tracking:
 
     @contextmanager
     def feed(self, trackers: Mapping[str, Tracker], run: RunRecord) -> Iterator[Callable[[list[Line]], None]]:
-        """Only those of the trackers that were given at the start are fed."""
-        trackers = {name: given for name, given in trackers.items() if _key(name, given) in self._trackers}
         queues = [queue.SimpleQueue[Batch]() for _ in trackers]
         for (name, given), batches in zip(trackers.items(), queues, strict=True):
             arguments = name, run.id, self._trackers[_key(name, given)].track, run, _lines(batches)

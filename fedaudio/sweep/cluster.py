@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 from unittest import mock
@@ -40,6 +41,7 @@ class Place(NamedTuple):
 def private_ray() -> Iterator[None]:
     """A Ray that is started in here listens on loopback alone, and reports to nobody."""
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    quiet["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # Or it warns of a change that is nothing to us.
     with (
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # Even with the dashboard off, its server asks the cloud providers' metadata services where it runs.
@@ -100,11 +102,7 @@ def execute_on_ray(runs: list[Run], sweep: Sweep, engine: str, device: str, work
     task = ray.remote(_execute_batch).options(
         num_cpus=place.cores, num_gpus=int(place.device == "cuda"), max_retries=_RETRIES
     )
-    # By our own cloudpickle, which is the one that knows to send a user's plugin files whole.
-    tasks = {
-        task.remote(cloudpickle.dumps(batch), sweep.table, engine, place): batch
-        for batch in batched(runs, place)
-    }
+    tasks = {task.remote(_packed(batch), sweep.table, engine, place): batch for batch in batched(runs, place)}
     work = sum(work_a_round(run) * run.split.experiment.federation.rounds for run in runs)
     with progress(f"All {len(runs)} runs, on Ray", work) as advance, ExitStack() as stack:
         followers = {run.record: stack.enter_context(_Follower(run, sweep.tracking, advance)) for run in runs}
@@ -122,6 +120,16 @@ def execute_on_ray(runs: list[Run], sweep: Sweep, engine: str, device: str, work
                 ray.cancel(pending)  # It arrives as Ctrl-C does.
             if tasks:
                 ray.wait(list(tasks), num_returns=len(tasks), timeout=GRACE_SECONDS)
+
+
+def _packed(batch: list[Run]) -> bytes:
+    """Without trackers. Ray's own copy of cloudpickle would not send a user's plugin files whole."""
+    light = []
+    for run in batch:
+        experiment = replace(run.split.experiment, trackers={})
+        cell = replace(run.cell, experiment=experiment, baseline=None)
+        light.append(replace(run, cell=cell, split=replace(run.split, experiment=experiment)))
+    return cloudpickle.dumps(light)
 
 
 def _collected(task: Any, batch: list[Run], table: str) -> list[Run]:

@@ -26,6 +26,13 @@ def test_every_cell_of_a_demo_runs(table, cells, tmp_path):
     assert "Paper" not in str(results)
 
 
+def test_table_4_runs_with_real_background_noise(real_data, tmp_path):
+    settings = QUIET | {"federation.rounds": 2}
+    results = fedaudio.run("background_noise", demo=True, set=settings, data=real_data, out=tmp_path)
+    assert results.ok
+    assert set(results.runs["noise.background.snr_db"].dropna()) == {10, 20, 30}
+
+
 SPEECH = {"seeds": [0]}
 URBAN = {"folds": [1], "partitioner.clients": 10, "federation.clients_per_round": 2}
 CENTRAL = {"algorithm.name": "centralized"}
