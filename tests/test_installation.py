@@ -12,14 +12,18 @@ pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
 SCRIPT = """
-import importlib.util, multiprocessing
+import functools, importlib.util, multiprocessing
 multiprocessing.set_start_method("spawn")
 import fedaudio
 assert not any(map(importlib.util.find_spec, ["ray", "transformers", "triton"]))
 
+@functools.cache
+def gain():
+    return 0.5
+
 class Quiet(fedaudio.Noise):
     def corrupt_audio(self, waveform, rng):
-        return waveform / 2
+        return waveform * gain()
 
 class Plugin:
     @staticmethod

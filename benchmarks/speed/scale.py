@@ -44,9 +44,8 @@ def main() -> None:
         first = min(each.to_first_round for each in cached)
         cells = [f"{files:,}", f"{speakers:,}", f"{cohort:,} of {cold.clients:,}"]
         cells += [f"{cold.to_first_round:.1f}", f"{first:.1f}", f"{min(each.round for each in cached):.2f}"]
-        rows.append(
-            [*cells, f"{max(each.memory for each in (cold, *cached)) / 1e9:.2f}", f"{stored / 1e9:.2f}"]
-        )
+        memory = max(each.memory for each in (cold, *cached))
+        rows.append([*cells, f"{memory / 1e9:.2f}", f"{stored / 1e9:.2f}"])
     heads = ["Files", "Speakers", "Clients a round", "To the first round, cold, s", "Cached, s", "A round, s"]
     print(table([*heads, "Peak memory, GB", "Cache, GB"], rows))
     floor = min(wall(subprocess.check_call, [sys.executable, "-c", "import lightning"]) for _ in range(2))

@@ -123,7 +123,8 @@ def _withdraw(folder: Path) -> dict[str, ModuleType]:
 def _reduce_cached(cached: Any) -> Any:
     """cloudpickle sends a function under `functools.cache` by name, and no worker could import these."""
     function = cached.__wrapped__
-    if getattr(function, "__globals__", {}).get("__file__") not in _files:
+    file = getattr(function, "__globals__", {}).get("__file__")
+    if cached.__module__ != "__main__" and file not in _files:
         return cached.__qualname__
     key = cached.__module__, id(cached)
     _caches[key] = cached  # So that its id is never another's.

@@ -11,6 +11,8 @@ from fedaudio.devices import upload
 def clip_probabilities(logits: Tensor, clip_of_example: np.ndarray) -> Tensor:
     """The mean of the softmax of each clip's segments."""
     probabilities, counts = logits.double().softmax(dim=1), np.bincount(clip_of_example)
+    if len(counts) == len(logits):  # No clip was cut.
+        return probabilities
     sums = probabilities.new_zeros(len(counts), logits.shape[1])
     sums.index_add_(0, upload(clip_of_example, logits.device), probabilities)
     return sums / upload(counts, logits.device)[:, None]

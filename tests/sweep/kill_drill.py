@@ -50,7 +50,7 @@ def experiment(kills):
 
 
 def start(file, folder):
-    options = ["run", file, f"--out={folder / 'out'}", "--workers=2", "--no-report"]
+    options = ["run", file, f"--out={folder / 'out'}", "--workers=1", "--no-report"]
     own = os.environ | {"FEDAUDIO_CACHE": str(folder / "cache")}
     return subprocess.Popen([sys.executable, "-c", LAUNCH, *options], env=own, stdout=subprocess.DEVNULL)
 
