@@ -25,7 +25,7 @@ def record(tmp_path):
         run.folder.mkdir(parents=True, exist_ok=True)
         config = cell.experiment.settings() | {"folds": [fold], "seeds": [seed]}
         run.begin(config, {"status": "finished", "metric": "f1", "synthetic": False, "partial": None} | facts)
-        run.keep_rounds(0)
+        run.replace_rounds([])
         for n, score in enumerate(scores, 1):
             scored = score if isinstance(score, dict) else {"test/f1": score}
             run.append({"round": 2 * n - 1, "train/loss": 1.0})

@@ -55,8 +55,8 @@ def sweep(tiny, tmp_path, monkeypatch):
 def test_a_resumed_run_is_one_offline_run_with_every_round_once(sweep, tmp_path, monkeypatch, capsys):
     append = fedaudio.RunRecord.append
 
-    def stop_in_round_3(record, line):
-        append(record, line)
+    def stop_in_round_3(record, line, durably):
+        append(record, line, durably)
         if line["round"] == 3:
             raise KeyboardInterrupt
 
