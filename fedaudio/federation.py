@@ -63,6 +63,7 @@ class _Tally:
 
     calls: dict[str, int] = field(default_factory=dict)
     losses: list[tuple[Tensor, np.ndarray]] = field(default_factory=list)
+    bad_shares: list[Tensor] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
     updates: int = 0
     extra_vectors: int = 0
@@ -184,6 +185,8 @@ class Federation:
         shares = torch.as_tensor(updates.sizes if weights is None else weights).to(updates.buffers)
         if shares.shape != updates.sizes.shape:
             raise UserError(f"`aggregate` got weights {list(shares.shape)} for {len(updates.sizes)} clients.")
+        if weights is not None:
+            self._tally.bad_shares.append((shares < 0).any() | (shares == 0).all())
         shares = shares / shares.sum()
         rng = np.random.default_rng(self._seed("aggregate"))
         context = replace(
@@ -241,6 +244,8 @@ class Federation:
     def _end_round(self) -> None:
         """Only now is a GPU waited for."""
         tally, self._tally, log = self._tally, _Tally(), current_round.get().log
+        if any(tally.bad_shares):
+            raise UserError("`aggregate` got weights that are all zero, or one that is negative.")
         self.client_state.put_away()
         if tally.losses:
             losses, sizes = zip(*tally.losses, strict=True)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import fedaudio
+from fedaudio.components.context import current_round
 from fedaudio.data.faults import Faults
 from fedaudio.orchestrator import Diverged
 from fedaudio.training.weights import flatten
@@ -223,6 +224,9 @@ def test_a_round_that_everyone_misses_changes_nothing(name):
         (lambda federation: federation.sample(among=[]), "cannot draw 0 of 0"),
         (lambda federation: federation.train([0], pull=[1, 2]), "a list of 2 for 1"),
         (lambda federation: federation.aggregate(federation.train([0]), [1, 2]), r"weights \[2\] for 1"),
+        (lambda federation: federation.aggregate(federation.train([0, 1]), [0, 0]), "all zero"),
+        (lambda federation: federation.aggregate(federation.train([0, 1]), [2, -1]), "negative"),
+        (lambda federation: current_round.get().log("trust", torch.ones(2)), "one number for trust"),
         (lambda federation: federation.client_state.update({2: np.ones(1)}), r"client_state\[2\] is a numpy"),
     ],
 )

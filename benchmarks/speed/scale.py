@@ -65,7 +65,9 @@ def measure(data: Path, out: Path, cohort: int) -> Usage:
     settings += [f"federation.rounds={ROUNDS}", "federation.eval_every=1000"]
     command = [sys.executable, "-m", "fedaudio", "run", "speech_commands", f"--data={data}", f"--out={out}"]
     began, peak, first = time.perf_counter(), 0, 0.0
-    process = psutil.Popen([*command, "--no-report", *(f"--set={each}" for each in settings)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [*command, "--no-report", *(f"--set={each}" for each in settings)], stdout=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with suppress(psutil.Error):
             # Less mapped files, which the system holds once and drops when it needs the room.

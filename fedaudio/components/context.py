@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedaudio.errors import UserError
 from fedaudio.randomness import keyed_rng
 
 
@@ -40,8 +41,11 @@ class RoundContext:
         return keyed_rng(self.seed, self.round, *purpose)
 
     def log(self, name: str, value: float) -> None:
-        """Add a value to this round's line of metrics.jsonl."""
-        self.logged[name] = float(value)
+        """Add a number to this round's line of metrics.jsonl."""
+        try:
+            self.logged[name] = float(value)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"`log` takes one number for {name}, such as a mean over the clients.") from error
 
 
 current_round: ContextVar[RoundContext] = ContextVar("current_round")

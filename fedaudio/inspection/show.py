@@ -85,7 +85,10 @@ def _setting(split: Split, name: str, folder: Path, clip_id: str | None) -> Iter
         yield from laid_out(clients)
     written = _write(split, heard, title, folder)
     names = [inert(name) for name in split.clients.names]
-    pd.DataFrame(clients).assign(Name=names).to_csv(folder / "clients.csv", index=False)
+    table = pd.DataFrame(clients).assign(Name=names)
+    if "Wrong labels" in table:
+        table["Wrong labels"] = split.facts()["label_error_rate_by_client"]
+    table.to_csv(folder / "clients.csv", index=False)
     yield Text(f"\nIn {folder}: {', '.join(['clients.csv', *written])} (clip {heard.clip.id}).")
 
 

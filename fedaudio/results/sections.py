@@ -123,7 +123,7 @@ class Section:
         return row
 
     def _changes(self, outcome: Outcome, baselines: Mapping[Outcome, Outcome], several: bool) -> Row:
-        row = {"Against": baselines[outcome].label if several else ""}
+        row = {"Baseline": baselines[outcome].label if several else ""}
         pairs = {each: len(each.curves.keys() & baseline.curves) for each, baseline in baselines.items()}
         row["Pairs"] = str(pairs[outcome]) if any(n != each.planned for each, n in pairs.items()) else ""
         for kind in [kind for kind in ("final", "validated", "best") if kind in self.measures] or ["final"]:
@@ -188,7 +188,7 @@ def _crossed(caption: str, rows: Mapping[Outcome, Row]) -> Iterator[Grid]:
         for outcome, row in rows.items():
             assert outcome.place
             text = " ".join(filter(None, map(row.get, shown)))
-            if text and heading not in ("Runs", "Pairs", "Against") and not heading.startswith(PAPER):
+            if text and heading not in ("Runs", "Pairs", "Baseline") and not heading.startswith(PAPER):
                 unfinished = (
                     f" n={len(outcome.curves)}/{outcome.planned}"
                     if 0 < len(outcome.curves) < outcome.planned
@@ -230,7 +230,7 @@ def _interval(value: Spread | None) -> str:
     if value is None:
         return ""
     if not (interval := value.interval()):
-        return "one pair"
+        return "[one pair]"
     low, high = interval
     return f"[{100 * low:z.2f}, {100 * high:z.2f}]" + (" n.s." if low <= 0 <= high else "")
 

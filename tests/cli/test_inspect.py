@@ -41,7 +41,7 @@ def test_it_shows_and_writes_everything_and_needs_no_weights(inspect, tmp_path):
     clean, noisy = (soundfile.read(out / f"{name}.wav")[0] for name in ("clean", "noisy"))
     assert 10 * np.log10(np.sum(clean**2) / np.sum((noisy - clean) ** 2)) == pytest.approx(-3, abs=0.01)
     clients = list(csv.DictReader((out / "clients.csv").read_text().splitlines()))
-    assert [(row["Name"], row["Wrong labels"]) for row in clients] == [("'=ann", "100.0%"), ("bob", "100.0%")]
+    assert [(row["Name"], row["Wrong labels"]) for row in clients] == [("'=ann", "1.0"), ("bob", "1.0")]
     assert sorted(row["awgn.snr_db"] for row in clients) == ["", "-3"]
 
 

@@ -45,7 +45,7 @@ def test_a_diverged_run_is_counted_and_explained_but_never_averaged(results, pri
     made = results(load_table("table4", **AT_10_DB), [[0.6], [0.8]], [[0.5], [0.99, None]])
     assert rows(made, "SNR 10 dB") == [
         ["1/2, 1 diverged", "50.00", "50.00", "50.00"],
-        ["1", "10.00", "one pair", "10.00", "one pair", "9.11 (2.24)"],
+        ["1", "10.00", "[one pair]", "10.00", "[one pair]", "9.11 (2.24)"],
         ["> 200", "58 (1.45×)", "> 200", "> 200"],
     ]
     assert "SNR 10 dB, diverged: NaN in round 3" in printed(made)
