@@ -46,7 +46,8 @@ def test_the_projection_counts_every_centralized_epoch():
 
 @pytest.mark.slow
 def test_the_gpu_command_can_be_rehearsed_without_wandb_or_librosa():
-    hide = "import runpy, sys; sys.modules.update(wandb=None, librosa=None, pfl=None)"
+    # torchmetrics imports librosa wherever it is installed.
+    hide = "import runpy, sys, torchmetrics; sys.modules.update(wandb=None, librosa=None, pfl=None)"
     run = "runpy.run_module('benchmarks.speed.gpu', run_name='__main__')"
     command = [sys.executable, "-c", f"{hide}; {run}", "--rehearse", "--no-tests"]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
