@@ -10,7 +10,7 @@ quickstart: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
-test-slow: $(VENV)/.installed-dev $(VENV)/.installed-speed
+test-slow: $(VENV)/.installed-dev $(VENV)/.installed-peers
 	$(BIN)/pytest -m slow
 
 drill: $(VENV)/.installed-dev
@@ -22,10 +22,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-speed: $(VENV)/.installed-speed
+speed: $(VENV)/.installed-peers
 	$(BIN)/python -m benchmarks.speed
 
-speed-gpu: $(VENV)/.installed-dev $(VENV)/.installed-speed
+speed-gpu: $(VENV)/.installed-dev $(VENV)/.installed-peers
 	$(BIN)/python -m benchmarks.speed.gpu
 
 # features, stages, scale or report
@@ -37,6 +37,11 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .
+	touch $@
+
+# pfl declares Python < 3.13, but is pure Python. `make test-slow` checks that it trains correctly here.
+$(VENV)/.installed-peers: $(VENV)/.installed-speed
+	$(BIN)/pip install --no-deps --ignore-requires-python 'pfl>=0.6'
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip

@@ -13,16 +13,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import cloudpickle
 import loky
 from loky.process_executor import TerminatedWorkerError
 
 from fedaudio.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Left alone, glibc hands each step's activations back to the kernel and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
@@ -56,7 +52,7 @@ class Workers:
             executor.shutdown(kill_workers=True)
             raise
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result]:
         """The results, in order. If a worker dies, new ones do what is missing, so `work` may be repeated."""
         done = 0
         for _ in range(_ATTEMPTS):

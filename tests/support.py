@@ -2,8 +2,10 @@
 
 import dataclasses
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -111,3 +113,9 @@ def ending(out):
     """All that two sweeps must have in common, by run: the rounds without their times, and the weights."""
     records = map(fedaudio.RunRecord, out.glob("runs/*"))
     return {r.id: (r.facts()["status"], without_times(r), r.weights().parameters.tolist()) for r in records}
+
+
+def skip_without(package):
+    """Unlike `importorskip`, it leaves the package unimported: Ray reads its settings on import."""
+    if not find_spec(package):
+        pytest.skip(f"needs {package}")

@@ -15,7 +15,7 @@ SCRIPT = """
 import functools, importlib.util, multiprocessing
 multiprocessing.set_start_method("spawn")
 import fedaudio
-assert not any(map(importlib.util.find_spec, ["ray", "transformers", "triton"]))
+assert not any(map(importlib.util.find_spec, ["dp_accounting", "ray", "transformers", "triton"]))
 
 @functools.cache
 def gain():

@@ -28,7 +28,7 @@ def hold_out(corpus: Corpus, fold: int, settings: ValidationSettings) -> Holdout
     if len(supplied) or not settings.share:
         return Holdout(train, supplied, "corpus" if len(supplied) else None)
     groups, by = _groups(corpus, train, settings.group_by)
-    labels = [corpus.clips[i].label for i in train]
+    labels = [corpus.clips[i].label for i in given.train]
     chosen = choose_groups(groups.tolist(), labels, settings.share, keyed_rng("validation", fold))
     if not chosen:
         raise UserError(

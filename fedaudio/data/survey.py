@@ -19,7 +19,7 @@ from fedaudio.data.cache import cache_folder
 from fedaudio.errors import UserError, first_few
 from fedaudio.progress import progress
 from fedaudio.storage import digest, file_digest, write_text
-from fedaudio.workers import Item, Result, Workers
+from fedaudio.workers import Workers
 
 # Fixed, so that features have the same bits for any number of workers.
 _CLIPS_A_CHUNK = 32
@@ -33,7 +33,7 @@ class Survey(NamedTuple):
     """Why a clip cannot be read, by its id."""
 
 
-def map_chunks(
+def map_chunks[Item, Result](
     work: Callable[[Sequence[Item]], Result],
     clips: Sequence[Item],
     workers: Workers,

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from fedaudio.training.job import LocalJob
 from fedaudio.training.local import Outcome
 from fedaudio.training.module import Classifier
 from fedaudio.training.weights import Weights
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Trained(NamedTuple):
@@ -72,7 +70,7 @@ class Engine(ABC):
         """Release whatever the engine holds outside this process."""
 
 
-def with_twins(module: AnyModule, twins: Iterable[type]) -> AnyModule:
+def with_twins[AnyModule: nn.Module](module: AnyModule, twins: Iterable[type]) -> AnyModule:
     """A copy of the module in which each layer is its twin: a subclass that computes the same, faster."""
     by_layer: Mapping[Any, type] = {twin.__base__: twin for twin in twins}
     module = copy.deepcopy(module)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -13,8 +13,6 @@ from fedaudio.errors import UserError, suggest
 from fedaudio.experiment.draft import Draft, Key, user_path
 from fedaudio.experiment.imported import Imported, imported_model
 from fedaudio.experiment.schema import SETTINGS, Experiment, GeneralSettings
-
-AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _ONE_PLUGIN = ("dataset", "partitioner", "features", "model", "loss", "algorithm", "aggregator")
 _MANY_PLUGINS = ("noise", "trackers")
@@ -53,7 +51,7 @@ def lacks_option(draft: Draft, dotted: str) -> bool:
     return names is not None and rest[0] not in names
 
 
-def parse(
+def parse[AnyOptions: Options](
     cls: type[AnyOptions], table: Mapping[str, Any], at: Key, draft: Draft, neighbours: Iterable[str] = ()
 ) -> AnyOptions:
     """Validate one table. `neighbours` are other keys that may stand in it, for suggestions."""

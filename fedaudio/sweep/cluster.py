@@ -54,7 +54,7 @@ def private_ray() -> Iterator[None]:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     if not find_spec("ray"):
-        raise UserError("--ray needs Ray. Install it with: pip install 'fedaudio[ray]'")
+        raise UserError("--ray needs Ray, and so Python 3.14. Install it with: pip install 'fedaudio[ray]'")
     with ExitStack() as stack:
         if address == "local":
             stack.enter_context(private_ray())

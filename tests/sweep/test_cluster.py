@@ -7,7 +7,7 @@ import pytest
 import fedaudio
 from fedaudio.sweep import cluster
 from fedaudio.sweep.cluster import Place, place_on
-from tests.support import ending
+from tests.support import ending, skip_without
 
 PLUGIN = """
 import os, pathlib, time
@@ -69,6 +69,7 @@ def test_without_ray_the_extra_is_named(run, monkeypatch):
 
 @pytest.fixture
 def two_nodes():
+    skip_without("ray")
     with cluster.private_ray():
         from ray.cluster_utils import Cluster
 
@@ -112,6 +113,7 @@ def test_a_sweep_that_loses_a_node_ends_as_a_local_one_does(two_nodes, run, regi
 
 @pytest.mark.slow
 def test_ray_on_this_machine(command, run, tmp_path):
+    skip_without("ray")
     options = ["--ray=local", "--workers=1", "--offline", f"--out={tmp_path / 'ray'}", "--set=seeds=[0,1,2]"]
     subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
     assert ending(tmp_path / "ray") == ending(run({"seeds": [0, 1, 2]}).out)

@@ -120,6 +120,8 @@ def cases():
 
 @pytest.mark.parametrize(("name", "cls", "check"), list(cases()))
 def test_a_built_in(name, cls, check, request):
+    if name == "private_mean":
+        pytest.importorskip("dp_accounting")
     if name in REAL_CORPORA:
         options = {"root": cls().find(request.getfixturevalue("real_data"))}
     elif name in ("folder", "background", "manifest", "esc50", "iemocap", "apc", "pretrained", "wandb"):

@@ -3,6 +3,7 @@
 On a GPU it is one process, as pfl gives each process a device of its own.
 """
 
+import asyncio
 import itertools
 import os
 from typing import Any
@@ -50,6 +51,7 @@ def main(workload: Workload, cores: int) -> None:
     def dataset(client: int) -> Dataset:
         return Dataset((torch.from_numpy(np.random.permutation(workload.clients[client])),), str(client))
 
+    asyncio.set_event_loop(asyncio.new_event_loop())  # pfl expects one, which Python 3.14 no longer makes.
     torch.set_num_threads(1)
     rank = int(os.environ.get("RANK", 0))
     network, watch = initialised(Network(workload), workload.device), Stopwatch()

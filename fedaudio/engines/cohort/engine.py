@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ from fedaudio.errors import UserError
 from fedaudio.training.job import LocalJob
 from fedaudio.training.module import Classifier
 from fedaudio.training.weights import Weights
-
-Result = TypeVar("Result")
 
 _BYTES_A_FRAME = 1 << 16  # Several times what the paper's network needs, which leaves room for the features.
 _FRAMES_ON_A_CPU = 1 << 16
@@ -139,7 +137,7 @@ class CohortEngine(Engine):
             logits.append(self.module.predict_step(batch, number))
         return torch.cat(logits)
 
-    def _within_memory(self, work: Callable[[], Result]) -> Result:
+    def _within_memory[Result](self, work: Callable[[], Result]) -> Result:
         """Work changes nothing outside the engine, so it can simply be done again in smaller parts."""
         room = self.room
         while self.room >= _FEWEST_FRAMES:

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fedaudio.engines.base import AnyModule, with_twins
+from fedaudio.engines.base import with_twins
 from fedaudio.training.layers import BiGRU
 
 Scan = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
-def batchable(module: AnyModule, kernels: bool) -> AnyModule:
+def batchable[AnyModule: nn.Module](module: AnyModule, kernels: bool) -> AnyModule:
     """A copy of the module for the cohort engine, with or without its Triton kernels."""
     twins: list[type] = [BiGRUTwin, GRUTwin, LSTMTwin]
     scan: Scan = gru_scan

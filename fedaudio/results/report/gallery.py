@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from fedaudio.results.labelling import Item, grouped
+from fedaudio.results.labelling import grouped
 from fedaudio.results.outcome import Outcome
 from fedaudio.results.plots.curves import learning_curves
 from fedaudio.results.plots.levels import score_by_level
@@ -78,5 +78,5 @@ def _curve_groups(section: Section) -> Iterator[Sequence[Outcome]]:
             yield from ([*first, *some] for some in _parts(group, len(COLOURS) - len(first)))
 
 
-def _parts(items: Sequence[Item], most: int) -> Iterator[Sequence[Item]]:
+def _parts[Item](items: Sequence[Item], most: int) -> Iterator[Sequence[Item]]:
     return (items[start : start + most] for start in range(0, len(items), most))

@@ -1,5 +1,6 @@
 import functools
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,11 @@ class PrivateMean(fedaudio.Aggregator):
         return float(compute_epsilon(orders, rounds * spent, self.delta)[0])
 
     def check(self, experiment: "fedaudio.Experiment") -> None:
+        if find_spec("dp_accounting") is None:
+            raise fedaudio.UserError(
+                "The private mean needs dp-accounting, and so Python 3.14. "
+                "Install it with: pip install 'fedaudio[privacy]'"
+            )
         if reason := experiment.algorithm.voids_privacy:
             algorithm = experiment.names["algorithm"]
             raise fedaudio.UserError(f"The private mean gives no guarantee beside {algorithm}: {reason}.")

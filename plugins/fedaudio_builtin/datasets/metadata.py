@@ -3,13 +3,10 @@
 import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from fedaudio import UserError
-
-Row = TypeVar("Row", bound=BaseModel)
 
 
 def read_lines(path: Path) -> list[str]:
@@ -21,7 +18,7 @@ def read_lines(path: Path) -> list[str]:
         raise UserError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from error
 
 
-def read_table(path: Path, row_type: type[Row]) -> list[Row]:
+def read_table[Row: BaseModel](path: Path, row_type: type[Row]) -> list[Row]:
     """A CSV's rows, as published or as a spreadsheet saves them.
 
     Each field of `row_type` is read from the column that has its alias, or else its name. The first

@@ -1,4 +1,5 @@
-import dp_accounting as dp
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,8 @@ from fedaudio.experiment.table import load_table
 from fedaudio_builtin.aggregators import PrivateMean
 from fedaudio_builtin.algorithms import FedProx
 from tests.support import Pooled, algorithm_of, change_after, model_of, random_data, running
+
+dp = pytest.importorskip("dp_accounting")
 
 PRIVATE = {"aggregator.name": "private_mean"}
 
@@ -94,6 +97,12 @@ def test_a_new_round_does_not_inherit_its_parents_promise(register):
     register(algorithms={"mine": Mine})
     with pytest.raises(UserError, match=r"beside mine: .*voids_privacy = None"):
         load_table({}, PRIVATE | {"algorithm.name": "mine"})
+
+
+def test_without_the_accountant_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dp_accounting", None)
+    with pytest.raises(UserError, match=r"fedaudio\[privacy\]"):
+        load_table({}, PRIVATE)
 
 
 def test_a_second_release_in_a_round_is_refused():
