@@ -1,5 +1,6 @@
 """The pool of single-threaded processes that decodes audio, extracts features and trains clients."""
 
+import atexit
 import functools
 import gc
 import importlib
@@ -85,6 +86,7 @@ def imported_for_good() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        atexit.register(gc.unfreeze)  # Or Triton would print its objects as leaks.
         gc.enable()
 
 

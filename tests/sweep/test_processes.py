@@ -20,7 +20,8 @@ def test_the_same_bits_for_any_worker_count_hash_seed_and_cache(command, tmp_pat
     for workers in "13":
         own = {"PYTHONHASHSEED": workers, "FEDAUDIO_CACHE": str(tmp_path / f"cache{workers}")}
         options = [f"--workers={workers}", f"--out={tmp_path / workers}", *(f"--set={s}" for s in settings)]
-        subprocess.run([*command, *options], env=os.environ | own, check=True, capture_output=True)
+        done = subprocess.run([*command, *options], env=os.environ | own, check=True, capture_output=True)
+        assert b"leaked" not in done.stderr
     assert ending(tmp_path / "1") == ending(tmp_path / "3") != {}
 
 

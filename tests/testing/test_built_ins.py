@@ -26,12 +26,14 @@ OPTIONS = {
     "label_errors": {"ratio": 0.3},
     "label_matrix": {"matrix": ((0.5, 0.5, 0), (0, 1, 0), (0.2, 0, 0.8))},
     "joined": {"parts": {"mel": Mel(), "pitch": Pitch()}},
+    "pooled": {"parts": {"mel": Mel()}},
     "conv_gru": {"hidden": 16},
     "lightning": {"logger": "CSVLogger"},
 }
 SETTINGS = {
     "bc_resnet": {"features.bands": 40, "federation.rounds": 2, "federation.clients_per_round": 2},
     "conv_gru": {"features.bands": 20, "federation.rounds": 2, "federation.clients_per_round": 2},
+    "pooled": {"normalise": "none"},
     "fedcorr": {"federation.rounds": 6},  # Enough for all three stages.
 }
 REAL_CORPORA = {"crema_d", "speech_commands", "urbansound8k"}

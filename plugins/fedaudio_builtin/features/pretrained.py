@@ -2,8 +2,8 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import filter as matching
 from functools import lru_cache
 from importlib.util import find_spec
@@ -52,8 +52,8 @@ class Pretrained(fedaudio.Features):
     """Its name on the Hugging Face hub. Without this or `folder`, openai/whisper-base."""
     folder: Path | None = None
     """A folder written by `save_pretrained`, in place of `model`."""
-    layer: NonNegativeInt | None = None
-    """The transformer layer whose output is taken; 0 is the input to the first. By default, the last."""
+    layer: NonNegativeInt | list[NonNegativeInt] | None = None
+    """The transformer layer whose output is taken, or a rising list. 0 is the input. By default, the last."""
 
     incidental: ClassVar[set[str]] = {"folder"}
     _found: Path | None = PrivateAttr(None)
@@ -64,6 +64,15 @@ class Pretrained(fedaudio.Features):
         if name is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
             raise ValueError(f"should be a name on the hub, such as {DEFAULT}. A path goes in `folder`")
         return name
+
+    @field_validator("layer", mode="wrap")
+    @classmethod
+    def _check_layers(cls, given: object, validate: Callable[[object], Any]) -> Any:
+        with suppress(ValueError):
+            layer = validate(given)
+            if not isinstance(layer, list) or (layer and layer == sorted(set(layer))):
+                return layer
+        raise ValueError("should be a layer's number from 0, or a rising list such as [2, 4, 6]")
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
@@ -78,6 +87,10 @@ class Pretrained(fedaudio.Features):
     @property
     def repository(self) -> str:
         return self.model or DEFAULT
+
+    @property
+    def _layers(self) -> Sequence[int | None]:
+        return self.layer if isinstance(self.layer, list) else [self.layer]
 
     def downloads(self) -> list[fedaudio.Download]:
         if self.folder:
@@ -100,7 +113,7 @@ class Pretrained(fedaudio.Features):
             raise fedaudio.Unavailable(f"The weights of {self.repository} are not in {folder}.")
         names = needed(sorted(path.name for path in folder.iterdir()), str(folder))
         depth = depth_of(folder / "config.json", str(folder))
-        if self.layer is not None and self.layer > depth:
+        if (self._layers[-1] or 0) > depth:
             raise fedaudio.UserError(f"features.layer is {self.layer}, but {folder} has layers 0 to {depth}.")
         self._found = folder
         return [folder / name for name in names]
@@ -109,9 +122,10 @@ class Pretrained(fedaudio.Features):
     def extract(self, waveforms: Sequence[Tensor]) -> list[Tensor]:
         folder = hub.located(self._found or self.folder)
         version = tuple(sorted((path.name, path.stat().st_ctime_ns) for path in folder.iterdir()))
-        encoder = load_encoder(folder, self.layer, version)
+        *earlier, last = self._layers
+        encoder = load_encoder(folder, last, version)
         # Clip by clip: wav2vec 2.0 normalises over time, so padding would change every frame.
-        return [encoder.encode(waveform) for waveform in waveforms]
+        return [encoder.encode(waveform, earlier) for waveform in waveforms]
 
     def _fetch(self, staging: fedaudio.Staging) -> None:
         import huggingface_hub  # Slow to import, and most runs never need it.
@@ -164,12 +178,23 @@ class Encoder:
     def __init__(self, network: Any, prepare: Any) -> None:
         self.network, self.prepare = network, prepare
 
-    def encode(self, waveform: Tensor) -> Tensor:
+    def encode(self, waveform: Tensor, earlier: Sequence[int | None]) -> Tensor:
+        """The outputs of the `earlier` layers and of the last, side by side."""
         waveform = pad(waveform, (0, max(0, FRAME - len(waveform))))
         # Pieces of equal length, so that none is a scrap with no context.
         size = STEP * math.ceil(len(waveform) / math.ceil(len(waveform) / LONGEST_PIECE) / STEP)
         pieces = (waveform[start : start + size + self.overlap] for start in range(0, len(waveform), size))
-        return torch.cat([self._frames(piece)[0] for piece in pieces])
+        return torch.cat([self._with_earlier(piece, earlier)[0] for piece in pieces])
+
+    def _with_earlier(self, piece: Tensor, earlier: Sequence[int | None]) -> Tensor:
+        layers, outputs = getattr(self.network, "encoder", self.network).layers, []
+        with ExitStack() as hooks:
+            for number in earlier:  # Layers are counted from 1, so this is the one after.
+                hooks.enter_context(
+                    layers[number].register_forward_pre_hook(lambda _, x: outputs.append(x[0]))
+                )
+            outputs.append(self._frames(piece))
+        return torch.cat(outputs, dim=2)
 
     def _frames(self, piece: Tensor) -> Tensor:
         return self.network(self._inputs(piece).input_values).last_hidden_state

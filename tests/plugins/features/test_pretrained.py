@@ -93,6 +93,20 @@ def test_each_layer_matches_transformers(saved, name):
         torch.testing.assert_close(features, expected[-1 if layer is None else layer], atol=1e-5, rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("layers", [[1], [0, 2], [0, 1, 2, 3]])
+def test_several_layers_lie_side_by_side(saved, name, layers):
+    expected = reference(saved / name, noise(6400))
+    [features] = extract(saved / name, noise(6400), layer=layers)
+    torch.testing.assert_close(features, torch.cat([expected[i] for i in layers], 1), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("layer", [[], [2, 1], [1, 1], [-1], -1, "last"])
+def test_layers_must_rise(layer):
+    with pytest.raises(ValidationError, match="rising list"):
+        Pretrained(layer=layer)
+
+
 @pytest.mark.parametrize("name", ["wav2vec2", "whisper"])
 def test_a_clip_does_not_depend_on_its_neighbours(saved, name):
     waveforms = [noise(4000), noise(1, seed=1), torch.zeros(800), noise(16_000, seed=2)]
