@@ -97,9 +97,8 @@ class Examples:
 
     def gather(self, ids: np.ndarray, out: np.ndarray) -> None:
         """Fills [examples, time, width] with normalised frames, then zeros."""
-        (means, variances), groups = self.statistics, self.groups[ids]
         _gather(
-            self.features.frames, self.starts[ids], self.lengths[ids], means[groups], variances[groups], out
+            self.features.frames, self.starts[ids], self.lengths[ids], self.groups[ids], *self.statistics, out
         )
 
 
@@ -124,16 +123,17 @@ def _pool(
 
 @numba.njit(cache=True, error_model="numpy")
 def _gather(
-    frames: np.ndarray, starts: np.ndarray, lengths: np.ndarray, means: np.ndarray, variances: np.ndarray,
-    out: np.ndarray,
+    frames: np.ndarray, starts: np.ndarray, lengths: np.ndarray, groups: np.ndarray, means: np.ndarray,
+    variances: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     width = frames.shape[1]
     scale = np.empty(width, np.float32)
     for b in range(len(starts)):
-        for j in range(width):
-            scale[j] = 1 / max(np.sqrt(variances[b, j]), SMALLEST_DEVIATION)
+        if b == 0 or groups[b] != groups[b - 1]:
+            for j in range(width):
+                scale[j] = 1 / max(np.sqrt(variances[groups[b], j]), SMALLEST_DEVIATION)
         for t in range(lengths[b]):
-            source, target, mean = frames[starts[b] + t], out[b, t], means[b]
+            source, target, mean = frames[starts[b] + t], out[b, t], means[groups[b]]
             for j in range(width):
                 target[j] = (source[j] - mean[j]) * scale[j]
         for t in range(lengths[b], out.shape[1]):

@@ -26,6 +26,9 @@ class LinearProbeNetwork(nn.Module):
             nn.LayerNorm(width, elementwise_affine=False) if width >= FEWEST_TO_SCALE else nn.Identity()
         )
         self.linear = nn.Linear(width, classes)
+        # With more dimensions than examples, training never removes all of a random start.
+        for parameter in self.linear.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         return self.linear(self.scale(self.mean(features, lengths)))

@@ -12,7 +12,8 @@ from fedaudio_builtin.models.linear_probe import LinearProbe
 def test_logits_are_linear_in_the_mean_of_the_real_frames(width):
     torch.manual_seed(0)
     network, x, lengths = LinearProbe().build(width, 3), 5 + 9 * torch.randn(3, 7, width), [7, 1, 4]
-    weight, bias = (parameter.numpy() for parameter in network.parameters())
+    assert not network(x, torch.tensor(lengths)).any()
+    weight, bias = (parameter.normal_().numpy() for parameter in network.parameters())
     means = np.stack([row[:length].mean(axis=0) for row, length in zip(x.numpy(), lengths, strict=True)])
     if width > 2:
         means = (means - means.mean(axis=1, keepdims=True)) / means.std(axis=1, keepdims=True)
