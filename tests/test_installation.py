@@ -70,8 +70,10 @@ def installed(request, shell, tmp_path_factory):
 
 
 def test_the_quickstart_and_a_demo_run(installed, tmp_path):
-    for arguments, name in (["quickstart"], "quickstart"), (["table4", "--demo"], "table4-demo"):
-        assert "SYNTHETIC" in installed("fedaudio", "run", *arguments, folder=tmp_path)
+    demo = ["recipes", "--demo", "--only=crema_d"]  # It extends a file in a subfolder.
+    for arguments, name in (["quickstart"], "quickstart"), (demo, "recipes-demo"):
+        printed = installed("fedaudio", "run", *arguments, "--set=federation.rounds=2", folder=tmp_path)
+        assert "SYNTHETIC" in printed
         assert (tmp_path / "results" / name / "report/index.html").exists()
     installed("fedaudio", "new-plugin", "my-idea", folder=tmp_path)
     assert (tmp_path / "my-idea/pyproject.toml").exists()
