@@ -70,11 +70,11 @@ def installed(request, shell, tmp_path_factory):
 
 
 def test_the_quickstart_and_a_demo_run(installed, tmp_path):
-    demo = ["recipes", "--demo", "--only=crema_d"]  # It extends a file in a subfolder.
-    for arguments, name in (["quickstart"], "quickstart"), (demo, "recipes-demo"):
+    for arguments, name in (["quickstart"], "quickstart"), (["table4", "--demo"], "table4-demo"):
         printed = installed("fedaudio", "run", *arguments, "--set=federation.rounds=2", folder=tmp_path)
         assert "SYNTHETIC" in printed
         assert (tmp_path / "results" / name / "report/index.html").exists()
+    assert "ours" in installed("fedaudio", "run", "recipes", "--demo", "--dry-run", folder=tmp_path)
     installed("fedaudio", "new-plugin", "my-idea", folder=tmp_path)
     assert (tmp_path / "my-idea/pyproject.toml").exists()
 
