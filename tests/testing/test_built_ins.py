@@ -11,6 +11,7 @@ from fedaudio import registry
 from fedaudio.testing import checks, training
 from fedaudio_builtin.features.mel import Mel
 from fedaudio_builtin.features.pitch import Pitch
+from tests.support import skip_without
 
 # For those that cannot run on their defaults. Any other that is added must, or be given a line here.
 OPTIONS = {
@@ -123,7 +124,7 @@ def cases():
 @pytest.mark.parametrize(("name", "cls", "check"), list(cases()))
 def test_a_built_in(name, cls, check, request):
     if name == "private_mean":
-        pytest.importorskip("dp_accounting")
+        skip_without("dp_accounting")
     if name in REAL_CORPORA:
         options = {"root": cls().find(request.getfixturevalue("real_data"))}
     elif name in ("folder", "background", "manifest", "esc50", "iemocap", "apc", "pretrained", "wandb"):

@@ -29,5 +29,5 @@ class Pooled(Joined):
 
 def _pool(part: fedaudio.Features, waveform: Tensor) -> Tensor:
     frames = torch.as_tensor(part.extract([waveform.clone()])[0], dtype=torch.float32)
-    mean = frames.mean(dim=0, keepdim=True)
-    return torch.cat([mean, (frames - mean).square().mean(dim=0, keepdim=True).sqrt()], dim=1)
+    deviation, mean = torch.std_mean(frames, dim=0, correction=0, keepdim=True)
+    return torch.cat([mean, deviation], dim=1)

@@ -187,7 +187,7 @@ class Encoder:
         return torch.cat([self._with_earlier(piece, earlier)[0] for piece in pieces])
 
     def _with_earlier(self, piece: Tensor, earlier: Sequence[int | None]) -> Tensor:
-        layers, outputs = getattr(self.network, "encoder", self.network).layers, []
+        layers, outputs = self._layers(), []
         with ExitStack() as hooks:
             for number in earlier:  # Layers are counted from 1, so this is the one after.
                 hooks.enter_context(
@@ -195,6 +195,9 @@ class Encoder:
                 )
             outputs.append(self._frames(piece))
         return torch.cat(outputs, dim=2)
+
+    def _layers(self) -> Any:
+        return self.network.encoder.layers
 
     def _frames(self, piece: Tensor) -> Tensor:
         return self.network(self._inputs(piece).input_values).last_hidden_state
@@ -207,6 +210,9 @@ class Encoder:
 
 class WhisperEncoder(Encoder):
     overlap = 0
+
+    def _layers(self) -> Any:
+        return self.network.layers
 
     def _frames(self, piece: Tensor) -> Tensor:
         """The encoder's own `forward` insists on 30 s."""
