@@ -65,11 +65,13 @@ def run(
             if in_workers and (device == "cpu" or not _may_have_a_gpu()):
                 stack.enter_context(Workers(workers).started_early())
             from fedaudio.components.files import data_folder
+            from fedaudio.engines.choice import check_options
             from fedaudio.experiment.table import load_table
             from fedaudio.sweep import api
 
         overrides, wanted = parse_set(assignments), parse_where(where)
 
+        check_options(engine, device, workers)
         if dry_run:
             _preview(load_table(experiment, overrides, only or (), wanted, demo), data_folder(data))
         if not offline and _at_a_terminal():

@@ -27,22 +27,27 @@ def capacity(batched: bool, workers: int) -> tuple[int, int]:
     return (_RUNS_IN_A_COHORT, _CLIENTS_IN_A_COHORT) if batched else (workers, _CLIENTS_A_WORKER * workers)
 
 
+def check_options(engine: str, device: str, workers: int | None) -> None:
+    """Refuses what would be wrong on any machine."""
+    for option, value, valid in (
+        ("engine", engine, ("auto", "reference", "processes", "cohort")),
+        ("device", device, ("auto", "cpu", "cuda")),
+    ):
+        if value not in valid:
+            raise UserError(f"There is no {option} named {value}. Choose from: {', '.join(valid)}.")
+    if workers is not None and workers < 1:
+        raise UserError(f"There must be at least one worker, not {workers}.")
+    if device == "cuda" and engine == "processes":
+        raise UserError("The processes engine runs on the CPU only.")
+
+
 class EngineChoice:
     """What was asked for. `auto` falls back and says why; an engine or device asked for by name fails."""
 
     def __init__(self, engine: str = "auto", device: str = "auto", workers: int | None = None) -> None:
-        for option, value, valid in (
-            ("engine", engine, ("auto", "reference", "processes", "cohort")),
-            ("device", device, ("auto", "cpu", "cuda")),
-        ):
-            if value not in valid:
-                raise UserError(f"There is no {option} named {value}. Choose from: {', '.join(valid)}.")
-        if workers is not None and workers < 1:
-            raise UserError(f"There must be at least one worker, not {workers}.")
+        check_options(engine, device, workers)
         if device == "auto":
             device = "cuda" if engine != "processes" and torch.cuda.is_available() else "cpu"
-        if device == "cuda" and engine == "processes":
-            raise UserError("The processes engine runs on the CPU only.")
         if device == "cuda" and not torch.cuda.is_available():
             raise UserError("The device cuda was asked for, but torch sees none.")
         self.engine, self.device, self.workers = engine, device, Workers(workers)

@@ -74,17 +74,23 @@ def _nearest(outcome: Outcome, fitting: Sequence[Outcome]) -> str | None:
     return next(iter(nearest), None)
 
 
+def check_axes(outcomes: Sequence[Outcome], rows: Sequence[str], columns: str | None) -> None:
+    _check("--rows", "key", rows, _keys(outcomes))
+    _check("--columns", "key", [columns] if columns else [], _keys(outcomes))
+
+
 def arranged(
     outcomes: Sequence[Outcome], rows: Sequence[str], columns: str | None, names: Mapping[str, str]
 ) -> list[Outcome]:
     """With their labels as they are to be shown and, if there are `columns`, their places."""
-    _check("--rows", "key", rows, _keys(outcomes))
-    _check("--columns", "key", [columns] if columns else [], _keys(outcomes))
     seen = {text for each in outcomes for text in (each.setting.corpus, each.label, *each.setting.levels)}
 
     def name(text: str) -> str:
         seen.add(text)
         return names.get(text, text)
+
+    def renamed(label: str) -> str:
+        return name(label) if label in names else ", ".join(map(name, label.split(", ")))
 
     def column(outcome: Outcome) -> str:
         if not columns:
@@ -95,11 +101,10 @@ def arranged(
     for section in grouped(outcomes, lambda outcome: outcome.setting.corpus):
         keys = rows or (telling_keys(grouped(section, column)) or ["algorithm.name"] if columns else [])
         labels = {
-            each: ", ".join(spelt(each, keys, name)) or _ABSENT if keys else each.label for each in section
+            each: name(", ".join(spelt(each, keys, name)) or _ABSENT) if keys else renamed(each.label)
+            for each in section
         }
-        for outcome, label in told_apart(
-            {each: name(label) for each, label in labels.items()}, column
-        ).items():
+        for outcome, label in told_apart(labels, column).items():
             if columns:
                 outcome, label = (
                     replace(outcome, place=(label, column(outcome))),

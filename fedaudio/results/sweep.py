@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 
 from fedaudio.errors import Unavailable, UserError, suggest
 from fedaudio.experiment.draft import user_path
-from fedaudio.results.choices import arranged, compared_with, picked
+from fedaudio.results.choices import arranged, check_axes, compared_with, picked
 from fedaudio.results.listing import list_rounds, list_runs, list_settings
 from fedaudio.results.outcome import Outcome
 from fedaudio.results.record import RunRecord
@@ -82,6 +82,7 @@ class Results:
         for measure in chosen:
             if measure not in MEASURES:
                 raise UserError(f"--measures: there is no measure {measure}. {suggest(measure, MEASURES)}")
+        check_axes(self.outcomes, _listed(rows), columns)
         outcomes = (
             compared_with(self.outcomes, baseline, _listed(only), where or {}) if baseline else self.outcomes
         )

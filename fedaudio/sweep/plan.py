@@ -13,6 +13,7 @@ from fedaudio.components.files import Download, NeedsFiles, data_folder
 from fedaudio.data.split import Split
 from fedaudio.errors import Unavailable, UserError
 from fedaudio.experiment.table import Cell, Table
+from fedaudio.progress import say
 from fedaudio.sweep.fetching import absent
 
 
@@ -34,6 +35,13 @@ class Fetchable(Unavailable):
 
 
 def plan(table: Table, data: Path) -> list[PlannedCell]:
+    for cell in table.cells:
+        if cell.baseline and cell.experiment == cell.baseline.experiment:
+            say(
+                f"{cell.corpus}: {cell.label} has the same settings as its baseline. "
+                "--set changes baselines too.",
+                "yellow",
+            )
     planned = find(table, data)
     for group in grouped([each for each in planned if each.root], "dataset"):
         assert group[0].root

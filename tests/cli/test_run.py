@@ -116,6 +116,19 @@ def test_a_dry_run_passes_with_missing_corpora_and_fails_with_wrong_settings(run
     assert wrong.exit_code == 1 and "Not ready: There is no fold 6" in wrong.stdout
 
 
+def test_a_dry_run_refuses_a_wrong_engine_but_needs_no_gpu(run):
+    wrong = run("quickstart", "--dry-run --engine nope")
+    assert wrong.exit_code == 2 and "There is no engine named nope" in wrong.stderr
+    assert run("quickstart", "--dry-run --device cuda").exit_code == 0
+
+
+def test_a_row_that_set_makes_the_same_as_its_baseline_is_pointed_out(run):
+    options = "--dry-run --demo --only crema_d --where noise.awgn.snr_db=10"
+    assert "same settings" not in run("table4", options).stderr
+    warned = run("table4", f"{options} --set noise.awgn.snr_db=5").stderr
+    assert "SNR 5 dB has the same settings as its baseline" in warned
+
+
 def test_a_corpus_that_cannot_be_opened_stops_no_other(run, register):
     class Locked(fedaudio.Dataset):
         def load(self, root):

@@ -44,6 +44,18 @@ def test_rows_named_by_too_few_keys_stay_apart(both):
     assert labels[:2] == [f"fedavg, {SNR}=10", f"fedavg, {SNR}=20"] and len(set(labels)) == 4
 
 
+def test_rows_may_be_named_by_a_key_that_the_picked_ones_lack(both):
+    made = both.view(rows=["algorithm.name", SNR], where={SNR: "none"})
+    assert made.table.setting.tolist() == ["fedavg", "fedopt"]
+
+
+def test_a_name_replaces_a_whole_label_or_else_a_part_of_one(results):
+    cells = [{"label": f"clean, {name}", "algorithm": {"name": name}} for name in ("fedavg", "fedopt")]
+    made = results(load_table({"cells": cells}), *[[[0.5]]] * 2)
+    renamed = made.view(names={"fedavg": "FedAvg", "clean, fedopt": "Ours"})
+    assert renamed.table.setting.tolist() == ["clean, FedAvg", "Ours"]
+
+
 def test_the_papers_drop_is_not_shown_against_another_baseline(results, printed):
     made = results(load_table("table4", only="crema_d"), *[[[0.5]]] * 4)
     text = printed(made.view(baseline="SNR 30 dB", measures="best,drop,rounds,paper"))
