@@ -94,6 +94,11 @@ class TrainedModel:
     def _apply(self, paths: Sequence[Path]) -> np.ndarray:
         clips = [Clip(str(path), 0, user_path(path)) for path in paths]
         frames = Extraction(LooseFiles(), self.features, {}, 0).chunk(clips)
+        if self.normalise == "speaker" and len(frames.frames) == 1:
+            raise UserError(
+                f"{paths[0]} is its speaker's only file and has a single frame of features, which "
+                "normalising over the speaker would erase. Give more files of that speaker."
+            )
         span = window(self.segments, self.features.frames_per_second, training=False)
         examples = Examples.cut(frames, np.arange(len(clips)), [""] * len(clips), self.normalise, span)
         batches = np.split(

@@ -123,6 +123,14 @@ def test_normalising_by_speaker_needs_the_speakers(train, files):
     assert model.probabilities(files[:9], "cy").equals(both[:9])
 
 
+def test_a_lone_frame_is_refused_as_normalising_would_erase_it(train, files):
+    pooled = {"features.name": "pooled", "features.parts.mel.bands": 8, "model.name": "linear_probe"}
+    model = fedaudio.load_model(train(normalise="speaker", **pooled))
+    with pytest.raises(UserError, match="single frame"), pytest.warns(UserWarning):
+        model.predict(files[:3], ["cy", "cy", "di"])
+    assert len(model.probabilities(files[:3], "cy").drop_duplicates()) == 3
+
+
 def test_the_features_weights_may_move_but_not_change(train, files, tmp_path):
     (tmp_path / "a").write_text("1")
     record = train(**{"features.name": "weighty", "features.weights": "a"})

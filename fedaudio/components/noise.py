@@ -1,4 +1,3 @@
-import functools
 import inspect
 from fractions import Fraction
 from typing import Any, Self
@@ -50,9 +49,8 @@ class Noise(NeedsFiles):
         return getattr(cls, method) is not getattr(Noise, method)
 
     @classmethod
-    @functools.cache
     def level_option(cls) -> str | None:
-        """The option that is marked PerClient."""
+        """The option that is marked PerClient. Not cached: a class reaches a worker before its fields."""
         marked = [name for name, field in cls.model_fields.items() if PerClient in field.metadata]
         if len(marked) > 1:
             raise TypeError(f"{cls.__name__} marks {' and '.join(marked)} as PerClient, but has one level.")

@@ -207,6 +207,26 @@ def test_the_model_chooses_the_default_normalisation():
         load_table({"normalise": "clip", "model": {"name": "linear_probe"}})
 
 
+def test_a_noise_model_from_a_file_takes_a_range_in_the_workers(write, tiny, tmp_path):
+    code = """
+        from typing import Annotated
+        import fedaudio
+
+        class Clipping(fedaudio.Noise):
+            limit: Annotated[float, fedaudio.PerClient]
+
+            def corrupt_audio(self, waveform, rng):
+                assert 0.1 <= self.limit <= 0.2
+                return waveform.clamp(-self.limit, self.limit)
+
+        @fedaudio.hookimpl
+        def fedaudio_noise_models():
+            return {"clipping": Clipping}
+    """
+    settings = {"plugins": [str(write(code, "clipping.py"))], "noise": {"clipping": {"limit": "0.1 to 0.2"}}}
+    assert fedaudio.run(tiny | settings, out=tmp_path / "out", engine="processes", workers=2).ok
+
+
 @pytest.mark.slow
 def test_loose_code_runs_in_workers_and_an_edit_repeats_only_what_it_made(write, tiny, tmp_path):
     features = """

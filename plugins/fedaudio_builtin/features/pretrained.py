@@ -109,12 +109,12 @@ class Pretrained(fedaudio.Features):
         folder = self.folder or data / hub.folder_of(self.repository)
         if not folder.is_dir():
             if self.folder:
-                raise fedaudio.UserError(f"features.folder is {folder}, which is not a folder.")
+                raise fedaudio.UserError(f"The encoder's `folder` is {folder}, which is not a folder.")
             raise fedaudio.Unavailable(f"The weights of {self.repository} are not in {folder}.")
         names = needed(sorted(path.name for path in folder.iterdir()), str(folder))
         depth = depth_of(folder / "config.json", str(folder))
         if (self._layers[-1] or 0) > depth:
-            raise fedaudio.UserError(f"features.layer is {self.layer}, but {folder} has layers 0 to {depth}.")
+            raise fedaudio.UserError(f"`layer` is {self.layer}, but {folder} has layers 0 to {depth}.")
         self._found = folder
         return [folder / name for name in names]
 
@@ -131,7 +131,7 @@ class Pretrained(fedaudio.Features):
         import huggingface_hub  # Slow to import, and most runs never need it.
 
         name = self.repository
-        with hub.reporting_failure(name, "Check the name, or pass a copy as features.folder."):
+        with hub.reporting_failure(name, "Check the name, or give a copy as the encoder's `folder`."):
             names = needed(huggingface_hub.list_repo_files(name), name)
             config = huggingface_hub.hf_hub_download(name, "config.json", local_dir=staging.folder)
             depth_of(Path(config), name)  # Before gigabytes of the wrong kind of model.

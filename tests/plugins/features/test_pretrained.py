@@ -201,7 +201,7 @@ def test_an_unusable_folder_is_named(copy, spoil, message):
 
 
 def test_a_layer_past_the_last_is_refused(saved):
-    with pytest.raises(fedaudio.UserError, match=r"layer is 4, but .* has layers 0 to 3"):
+    with pytest.raises(fedaudio.UserError, match=r"`layer` is 4, but .* has layers 0 to 3"):
         Pretrained(folder=saved / "whisper", layer=4).files(saved)
 
 
@@ -230,7 +230,7 @@ def test_a_name_is_looked_for_in_the_data_folder(saved, tmp_path):
 
 def test_a_failed_download_names_the_way_on(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.list_repo_files", Mock(side_effect=ConnectionError))
-    with pytest.raises(fedaudio.Unavailable, match=r"whisper-base could not be fetched.*features\.folder"):
+    with pytest.raises(fedaudio.Unavailable, match=r"whisper-base could not be fetched.*`folder`"):
         Pretrained().downloads()[0].fetch(fedaudio.Staging(tmp_path, tmp_path))
 
 
