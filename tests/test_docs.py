@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import fedaudio
 from fedaudio import registry
 from fedaudio.cli import app
-from fedaudio.experiment.files import BENCHMARKS
+from fedaudio.experiment.files import shipped_names
 from fedaudio.experiment.schema import SETTINGS, GeneralSettings
 from fedaudio.experiment.table import load_table
 from fedaudio.testing import TinyFederation, checks, training
@@ -119,9 +119,8 @@ def test_the_example_table_loads():
 def test_every_key_option_benchmark_hook_and_check_is_on_its_page():
     keys = [f"{table}.{key}" for table, settings in SETTINGS.items() for key in settings.model_fields]
     options = re.findall(r'"(--[\w-]+)"', (ROOT / "fedaudio/cli/run.py").read_text(encoding="utf-8"))
-    shipped = {path.stem for path in BENCHMARKS.glob("*.toml")} - {"defaults", "demo"}
     expected = {
-        "experiments.md": [*GeneralSettings.model_fields, *keys, *options, *shipped],
+        "experiments.md": [*GeneralSettings.model_fields, *keys, *options, *shipped_names()],
         "plugins.md": [kind.hook for kind in registry.KINDS.values()],
         "testing.md": [check.__name__ for kind in registry.KINDS.values() for check in checks(kind.base)],
     }

@@ -53,10 +53,17 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     path = folder / user_path(name)
     if path.is_file():
         return path
-    shipped = {file.stem: file for file in BENCHMARKS.glob("*.toml") if file.stem not in ("defaults", "demo")}
-    if (stem := str(name).removesuffix(".toml")) in shipped:
-        return shipped[stem]
-    raise UserError(f"{path} is neither a file nor a shipped benchmark. {suggest(path.stem, shipped)}")
+    if (stem := str(name).removesuffix(".toml")) in (names := shipped_names()):
+        return BENCHMARKS / f"{stem}.toml"
+    near = stem if stem.startswith("recipe") else path.stem
+    raise UserError(f"{path} is neither a file nor a shipped benchmark. {suggest(near, names)}")
+
+
+def shipped_names() -> set[str]:
+    names = {
+        f"{folder}{file.stem}" for folder in ("", "recipes/") for file in BENCHMARKS.glob(f"{folder}*.toml")
+    }
+    return names - {"defaults", "demo", "recipes/conditions"}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
